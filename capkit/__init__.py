@@ -1,0 +1,61 @@
+"""Ordinal, imbalanced grading of retinal photographs, for teaching and research, not diagnosis."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "AGGD",
+    "Dataset",
+    "Method",
+    "Run",
+    "compare",
+    "daw_loss",
+    "decide",
+    "gamma_schedule",
+    "grading_costs",
+    "intervals",
+    "load",
+    "mmd2",
+    "open_run",
+    "score",
+    "soft_labels",
+    "train",
+]
+
+if TYPE_CHECKING:
+    from capkit.data.catalogue import load
+    from capkit.data.dataset import Dataset
+    from capkit.evaluation import decide, grading_costs, intervals, score
+    from capkit.methods.base import Method
+    from capkit.objectives import AGGD, daw_loss, gamma_schedule, mmd2, soft_labels
+    from capkit.training.comparison import compare
+    from capkit.training.run import Run, open_run
+    from capkit.training.train import train
+
+# Imported on first use: torch takes seconds, which `capkit --help` should not.
+_HOMES = {
+    "data.catalogue": ("load",),
+    "data.dataset": ("Dataset",),
+    "evaluation": ("decide", "grading_costs", "intervals", "score"),
+    "methods.base": ("Method",),
+    "objectives": ("AGGD", "daw_loss", "gamma_schedule", "mmd2", "soft_labels"),
+    "training.comparison": ("compare",),
+    "training.run": ("Run", "open_run"),
+    "training.train": ("train",),
+}
+_MODULES = ("explorers", "objectives", "plots")
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f"capkit.{name}")
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"capkit.{home}"), name)
+    raise AttributeError(f"module 'capkit' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *_MODULES, "__version__"]

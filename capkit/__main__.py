@@ -1,0 +1,3 @@
+from capkit.cli import app
+
+app(prog_name="capkit")

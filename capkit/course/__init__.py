@@ -1,0 +1,1 @@
+"""What the lessons need besides the library: finding, running and checking them."""

@@ -1,0 +1,27 @@
+"""Where the lessons are."""
+
+import shutil
+from pathlib import Path
+
+PACKAGE = Path(__file__).parents[1]
+
+
+def lessons_folder() -> Path:
+    """Inside the package when installed from a wheel, and beside it in a checkout."""
+    packed = PACKAGE / "notebooks"
+    return packed if packed.is_dir() else PACKAGE.parent / "notebooks"
+
+
+def lessons(folder: Path | None = None) -> list[Path]:
+    return sorted((folder or lessons_folder()).glob("[0-9][0-9]_*.ipynb"))
+
+
+def copy_lessons(folder: Path) -> list[Path]:
+    """Copy what `folder` lacks, leave a reader's own edits alone, and list its lessons."""
+    home = lessons_folder()
+    for source in [*lessons(), *home.glob("results/*.*")]:
+        target = folder / source.relative_to(home)
+        if not target.exists():
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(source, target)
+    return lessons(folder)

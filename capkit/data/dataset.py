@@ -1,0 +1,58 @@
+"""A data set: a table of photographs and the scales on which they are graded."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+DR_GRADES = ("No DR", "Mild", "Moderate", "Severe", "Proliferative")
+DME_GRADES = ("No exudates", "Away from macula", "Near macula")
+SPLITS = ("train", "validation", "test")
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """`table` has a row for each photograph: path, split, and a grade from 0 for each task.
+
+    `grade_names` gives each task's scale, mildest first. `crop` says whether photographs are
+    cropped to the retina.
+    """
+
+    name: str
+    table: pd.DataFrame = field(repr=False)
+    grade_names: Mapping[str, Sequence[str]]
+    credit: str = ""
+    crop: bool = True
+
+    def __post_init__(self) -> None:
+        missing = [name for name in ("path", "split", *self.tasks) if name not in self.table]
+        if missing:
+            raise ValueError(f"The table of {self.name} lacks the columns {', '.join(missing)}.")
+        allowed = {task: range(len(names)) for task, names in self.grade_names.items()}
+        for column, values in {"split": SPLITS, **allowed}.items():
+            wrong = self.table[~self.table[column].isin(values)]
+            if len(wrong):
+                raise ValueError(
+                    f"In {self.name}, {column} must be one of {list(values)}, but is "
+                    f"{wrong[column].iloc[0]} for {wrong['path'].iloc[0]} ({len(wrong)} such rows)."
+                )
+
+    @property
+    def tasks(self) -> tuple[str, ...]:
+        return tuple(self.grade_names)
+
+    def counts(self, task: str = "dr") -> pd.DataFrame:
+        """How many photographs each split (row) has of each grade (column)."""
+        names = self.grade_names[task]
+        counts = pd.crosstab(self.table["split"], self.table[task]).reindex(
+            index=[split for split in SPLITS if split in set(self.table["split"])],
+            columns=range(len(names)),
+            fill_value=0,
+        )
+        return counts.set_axis(pd.Index(list(names), name=task), axis=1)
+
+    def __repr__(self) -> str:
+        sizes = self.table["split"].value_counts()
+        splits = ", ".join(f"{sizes[split]} {split}" for split in SPLITS if split in sizes)
+        tasks = " and ".join(task.upper() for task in self.tasks)
+        return f"{self.name}: {splits} photographs, graded for {tasks}. {self.credit}".strip()

@@ -1,0 +1,178 @@
+"""Paint a simulated fundus photograph.
+
+A position is a complex number, with the retina as the unit disc, so that turning is multiplying.
+"""
+
+import cmath
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFilter
+
+from capkit.data.lesions import Lesions
+
+SIDE = 336
+CANVAS = 2 * SIDE  # shapes are drawn large and reduced, which smooths their edges
+DISC_DIAMETER = 0.27
+BLOOD, VEIN, ARTERY = (96, 14, 10), (105, 22, 20), (150, 38, 24)
+Colour = tuple[int, int, int]
+
+
+@dataclass(frozen=True)
+class Camera:
+    tint: tuple[float, float, float]
+    blur: float  # at most, in pixels
+    noise: float  # of 255
+    vignette: float
+    haze: float
+
+
+CAMERAS = {
+    "standard": Camera((1.0, 1.0, 1.0), blur=0.7, noise=2.0, vignette=0.45, haze=0.0),
+    "cool": Camera((0.8, 1.08, 1.6), blur=0.8, noise=2.5, vignette=0.3, haze=0.05),
+    "dim": Camera((0.62, 0.58, 0.6), blur=0.9, noise=4.0, vignette=0.7, haze=0.0),
+    "hazy": Camera((1.0, 1.05, 1.1), blur=1.5, noise=2.0, vignette=0.4, haze=0.22),
+}
+
+
+def paint(lesions: Lesions, camera: Camera, random: np.random.Generator) -> Image.Image:
+    """One eye, left or right, with these lesions, as this camera would show it."""
+    eye = _Eye(random)
+    eye.paint_vessels(lesions.beaded_quadrants)
+    eye.paint_red_lesions(lesions)
+    eye.paint_pale_lesions(lesions)
+    picture = _photograph(eye.canvas.reduce(2), camera, random)
+    return picture.transpose(Image.Transpose.FLIP_LEFT_RIGHT) if random.integers(2) else picture
+
+
+class _Eye:
+    def __init__(self, random: np.random.Generator) -> None:
+        self.random = random
+        self.macula = complex(random.normal(-0.08, 0.04), random.normal(0.02, 0.04))
+        self.disc = self.macula + cmath.rect(2.5 * DISC_DIAMETER, random.normal(-0.1, 0.08))
+        self.canvas = self._background().resize((CANVAS, CANVAS), Image.Resampling.BILINEAR)
+        self.pen = ImageDraw.Draw(self.canvas, "RGBA")
+
+    def _background(self) -> Image.Image:
+        grid = _grid(SIDE // 2)
+        pigment = np.array([200.0, 96.0, 44.0]) * self.random.uniform(0.85, 1.12)
+        pigment *= self.random.normal(1, [0.03, 0.06, 0.12])
+        mottle = 0.04 * self._clouds(6) + 0.018 * self._clouds(40)
+        macula = np.exp(-((np.abs(grid - self.macula) / 0.15) ** 2))[..., None]
+        colour = pigment * (1 + mottle[..., None]) * (1 - macula * [0.3, 0.42, 0.35])
+        reach = np.abs(grid - self.disc)[..., None] / (DISC_DIAMETER / 2)
+        colour += (np.array([250, 185, 110]) - colour) / (1 + reach**12)
+        colour += (np.array([255, 232, 180]) - colour) * np.exp(-((reach / 0.45) ** 2))
+        return Image.fromarray(colour.clip(0, 255).astype(np.uint8))
+
+    def _clouds(self, cells: int) -> np.ndarray:
+        coarse = Image.fromarray(self.random.normal(size=(cells, cells)).astype(np.float32))
+        return np.asarray(coarse.resize((SIDE // 2, SIDE // 2), Image.Resampling.BICUBIC))
+
+    def paint_vessels(self, beaded_quadrants: int) -> None:
+        # Two arcades curve round the macula, and two straighter trunks run the other way.
+        trunks = [(side * 1.75, side * 0.085, 34) for side in (1, -1)]
+        trunks += [(side * 0.9, side * -0.015, 14) for side in (1, -1)]
+        for quadrant, (heading, bend, steps) in enumerate(trunks):
+            for colour, width, turn in ((ARTERY, 0.014, 0.22), (VEIN, 0.021, 0.0)):
+                start = heading + turn * np.sign(heading) + self.random.normal(0, 0.1)
+                path = self._vessel(self.disc, start, bend, steps, width, colour)
+                if colour == VEIN and quadrant < beaded_quadrants:
+                    for bead in path[3:16]:
+                        self._spot(bead, 0.018, VEIN, 220)
+
+    def _vessel(
+        self, at: complex, heading: float, bend: float, steps: int, width: float, colour: Colour
+    ) -> list[complex]:
+        path = [at]
+        for step in range(steps):
+            heading += bend * 2.4 * 0.9**step + self.random.normal(0, 0.11)
+            path.append(path[-1] + cmath.rect(0.045, heading))
+            if abs(path[-1] - self.macula) < 0.15 or abs(path[-1]) > 1.05:
+                break
+            now = width * (1 - 0.65 * step / steps)
+            self._line(path[-2:], now, colour, int(min(215, 60 + now * 11000)))
+            if step > 2 and now > 0.0065 and self.random.uniform() < 0.22:
+                fork = heading + self.random.choice([-1, 1]) * self.random.uniform(0.5, 1.1)
+                self._vessel(path[-1], fork, 0, int(self.random.integers(6, 14)), now * 0.6, colour)
+        return path
+
+    def paint_red_lesions(self, lesions: Lesions) -> None:
+        uniform = self.random.uniform
+        for _ in range(lesions.microaneurysms):
+            self._spot(self._somewhere(), uniform(0.008, 0.013), BLOOD, 225)
+        for quadrant, count in enumerate(lesions.haemorrhages):
+            for _ in range(count):
+                self._blot(self._somewhere(quadrant), uniform(0.01, 0.026), BLOOD, 130)
+        for _ in range(lesions.irma):
+            self._tangle(self._somewhere(), strands=3, reach=0.013)
+        for tuft in range(lesions.new_vessels):
+            self._tangle(self._somewhere() if tuft else self.disc, strands=16, reach=0.022)
+        for _ in range(lesions.preretinal_haemorrhages):
+            # Blood in front of the retina settles, and so has a level top.
+            self.pen.chord(_box(self._somewhere(), uniform(0.09, 0.2)), 0, 180, fill=(*BLOOD, 225))
+
+    def paint_pale_lesions(self, lesions: Lesions) -> None:
+        uniform = self.random.uniform
+        for _ in range(lesions.cotton_wool_spots):
+            at = self._somewhere()
+            for radius in np.linspace(0.015, uniform(0.03, 0.05), 4):
+                self._blot(at, radius, (240, 205, 170), 22)
+        bearing = uniform(0.7, 2 * math.pi - 0.7)  # away from the disc
+        for exudate in range(lesions.exudates):
+            beyond = abs(self.random.normal(0, 0.35)) if exudate else 0
+            distance = (lesions.exudate_distance + beyond) * DISC_DIAMETER
+            at = self.macula + cmath.rect(distance, bearing + self.random.normal(0, 0.09) / distance)
+            self._blot(at, uniform(0.007, 0.018), (252, 222, 105), 170)
+        # Drusen and dust on the lens are no disease, but can be taken for one.
+        for _ in range(self.random.poisson(1.5)):
+            self._spot(self._somewhere(), uniform(0.008, 0.016), (240, 190, 110), 90)
+        for _ in range(self.random.poisson(0.8)):
+            self._spot(self._somewhere(), uniform(0.008, 0.02), (70, 45, 35), 80)
+
+    def _somewhere(self, quadrant: int | None = None) -> complex:
+        turns = self.random.uniform() if quadrant is None else (quadrant + self.random.uniform()) / 4
+        return cmath.rect(0.88 * math.sqrt(self.random.uniform(0.02, 1)), 2 * math.pi * turns)
+
+    def _tangle(self, at: complex, strands: int, reach: float) -> None:
+        for _ in range(strands):
+            headings = self.random.uniform(0, 2 * math.pi) + self.random.normal(0, 0.8, 9).cumsum()
+            self._line(at + (reach * np.exp(1j * headings)).cumsum(), 0.006, (135, 18, 16), 200)
+
+    def _blot(self, at: complex, radius: float, colour: Colour, opacity: int) -> None:
+        for x, y in self.random.normal(0, radius * 0.4, (3, 2)):
+            self._spot(at + complex(x, y), radius * 0.8, colour, opacity)
+
+    def _spot(self, at: complex, radius: float, colour: Colour, opacity: int) -> None:
+        self.pen.ellipse(_box(at, radius), fill=(*colour, opacity))
+
+    def _line(self, path: Sequence[complex], width: float, colour: Colour, opacity: int) -> None:
+        pixels = max(1, round(width * CANVAS / 2))
+        self.pen.line([_pixel(at) for at in path], fill=(*colour, opacity), width=pixels)
+
+
+def _photograph(retina: Image.Image, camera: Camera, random: np.random.Generator) -> Image.Image:
+    blur = ImageFilter.GaussianBlur(camera.blur * random.uniform(0.6, 1))
+    colour = np.asarray(retina.filter(blur), dtype=np.float32)
+    colour += camera.haze * (np.float32(190) - colour)
+    grid = _grid(SIDE)
+    light = 1 - camera.vignette * np.abs(grid - complex(*random.normal(0, 0.12, 2))) ** 2
+    colour *= (light * random.uniform(0.85, 1.1))[..., None] * camera.tint
+    colour += camera.noise * random.standard_normal((SIDE, SIDE, 1), dtype=np.float32)
+    colour *= ((0.97 - np.abs(grid)) * SIDE / 2).clip(0, 1)[..., None]
+    return Image.fromarray(colour.clip(0, 255).astype(np.uint8))
+
+
+def _grid(side: int) -> np.ndarray:
+    axis = np.linspace(-1, 1, side, dtype=np.float32)
+    return axis + 1j * axis[:, None]
+
+
+def _pixel(at: complex) -> tuple[float, float]:
+    return (at.real + 1) * CANVAS / 2, (at.imag + 1) * CANVAS / 2
+
+
+def _box(at: complex, radius: float) -> tuple[float, float, float, float]:
+    return *_pixel(at - radius * (1 + 1j)), *_pixel(at + radius * (1 + 1j))

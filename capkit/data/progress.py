@@ -1,0 +1,15 @@
+"""Progress as plain text: a saved progress widget can stop a notebook from rendering."""
+
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+from tqdm import tqdm
+
+
+def progress_bar(items: Iterable[Any] | None, title: str, shown: bool, **options: Any) -> Any:
+    # Jupyter paints standard error red.
+    stream = sys.stdout if "ipykernel" in sys.modules else sys.stderr
+    layout = "{desc} {percentage:3.0f}%|{bar:12}| {elapsed}<{remaining}{postfix}"
+    options = {"file": stream, "bar_format": layout, "mininterval": 0.5} | options
+    return tqdm(items, desc=title, disable=not shown, **options)

@@ -1,0 +1,1 @@
+"""Networks with their losses: one small module for each family of methods."""

@@ -1,0 +1,26 @@
+"""The dual-stream disentangled architecture (Che et al. 2022, Fig. 2)."""
+
+import torch
+from torch import Tensor, nn
+
+from capkit.methods.base import Tensors
+from capkit.methods.classifier import Classifier
+
+
+class Detach(Classifier):
+    """An encoder for each task. Each classifier reads both, but trains only its own."""
+
+    def build_encoders(self) -> int:
+        if len(self.setup.tasks) < 2:
+            raise ValueError("DETACH grades DR and DME together: leave task='both'.")
+        encoders = {task: self.setup.encoder() for task in self.setup.tasks}
+        self.encoders = nn.ModuleDict(encoders)
+        return sum(encoder.width for encoder in encoders.values())
+
+    def forward(self, inputs: Tensor) -> Tensors:
+        features = {task: encoder(inputs) for task, encoder in self.encoders.items()}
+        outputs = {f"latent_{task}": vector for task, vector in features.items()}
+        for task, classifier in self.classifiers.items():
+            both = [f if source == task else f.detach() for source, f in features.items()]
+            outputs[task] = classifier(torch.cat(both, dim=1))
+        return outputs

@@ -1,0 +1,176 @@
+"""The files of a run. Each is replaced whole or not at all, and none holds pickled code."""
+
+import json
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import torch
+from filelock import FileLock, Timeout
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+from torch import Tensor, nn
+
+from capkit.data.storage import replacing
+
+FORMAT = 1
+CONFIG, HISTORY, SCORES = "config.json", "history.csv", "scores.json"
+PREDICTIONS, SPLIT = "predictions.csv", "split.csv"
+WEIGHTS, FROZEN_ENCODER = "weights.safetensors", "frozen_encoder.safetensors"
+CHECKPOINT = "checkpoint.safetensors"
+
+History = list[dict[str, Any]]
+
+
+def best_epoch(history: History) -> int:
+    """The highest validation QWK after warm-up. Ties and undefined QWKs go by validation loss."""
+
+    def merit(row: Mapping[str, Any]) -> tuple[bool, float, float]:
+        qwk = -math.inf if math.isnan(row["val_qwk"]) else row["val_qwk"]
+        return not row["warming_up"], qwk, -row["val_nll"]
+
+    return int(max(history, key=merit)["epoch"])
+
+
+class RunFolder:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).expanduser().absolute()
+
+    def has(self, name: str) -> bool:
+        return (self.path / name).is_file()
+
+    def config(self) -> dict[str, Any]:
+        if not self.has(CONFIG):
+            raise FileNotFoundError(f"{self.path} is not a run folder: it has no {CONFIG}.")
+        config = self.read_json(CONFIG)
+        if not isinstance(config, dict) or not isinstance(config.get("format"), int):
+            raise ValueError(f"{self.path} is not a run folder: its {CONFIG} is not capkit's.")
+        if config["format"] > FORMAT:
+            raise ValueError(
+                f"{self.path} has format {config['format']}, and this capkit reads up to {FORMAT}. "
+                "Upgrade capkit."
+            )
+        return config
+
+    @contextmanager
+    def claimed(self, config: dict[str, Any]) -> Iterator[None]:
+        """Hold the folder for this run, which must be new or the one already there."""
+        self._refuse_another_run(config)
+        self.path.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.path / ".lock")
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            raise FileExistsError(f"Another process is training in {self.path}.") from None
+        try:
+            self._refuse_another_run(config)  # one may have begun and ended meanwhile
+            for draft in self.path.glob(".draft-*"):  # left by a killed process
+                draft.unlink()
+            if not self.has(CONFIG):
+                self.write_json(CONFIG, config)
+            yield
+        finally:
+            lock.release()
+
+    def _refuse_another_run(self, config: dict[str, Any]) -> None:
+        if self.has(CONFIG):
+            there, wanted = _identity(self.config()), _identity(json.loads(json.dumps(config)))
+            differences = [
+                f"{name} is {there[name]!r} there and {wanted[name]!r} here"
+                for name in wanted
+                if name in there and there[name] != wanted[name]
+            ]
+            if differences:
+                raise FileExistsError(
+                    f"{self.path} holds a different run: {'; '.join(differences)}. "
+                    "Choose another folder, or delete that one."
+                )
+        elif self.path.is_file() or any(self.path.glob("[!.]*")):
+            raise FileExistsError(f"{self.path} exists and is not a run. Choose a new folder.")
+
+    def save_epoch(self, method: nn.Module, optimiser: Any, history: History) -> None:
+        tensors = {f"method/{name}": value for name, value in method.state_dict().items()}
+        for number, state in optimiser.state_dict()["state"].items():
+            tensors |= {f"optimiser/{number}/{name}": value for name, value in state.items()}
+        scaler = optimiser.scaler.state_dict() if optimiser.scaler else None
+        self.write_tensors(CHECKPOINT, tensors, {"history": history, "scaler": scaler})
+        self._publish(method, history)
+
+    def resume(self, method: nn.Module, optimiser: Any) -> History:
+        """Restore the last finished epoch, if there is one, and return the history up to it."""
+        if not self.has(CHECKPOINT):
+            return []
+        tensors, notes = self.read_tensors(CHECKPOINT)
+        weights: dict[str, Tensor] = {}
+        moments: dict[int, dict[str, Tensor]] = {}
+        for key, value in tensors.items():
+            owner, name = key.split("/", 1)
+            if owner == "method":
+                weights[name] = value
+            else:
+                number, name = name.split("/")
+                moments.setdefault(int(number), {})[name] = value
+        method.load_state_dict(weights)
+        parameters = [p for group in optimiser.param_groups for p in group["params"]]
+        for number, state in moments.items():
+            for name in state.keys() - {"step"}:
+                # The fused optimiser needs each moment laid out in memory like its parameter.
+                state[name] = torch.empty_like(parameters[number]).copy_(state[name])
+        optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})
+        if optimiser.scaler and notes["scaler"]:
+            optimiser.scaler.load_state_dict(notes["scaler"])
+        self._publish(method, notes["history"])  # the run may have stopped just before it did
+        return notes["history"]
+
+    def _publish(self, method: nn.Module, history: History) -> None:
+        if best_epoch(history) == history[-1]["epoch"]:
+            self.write_tensors(WEIGHTS, method.state_dict())
+        self.write_table(HISTORY, pd.DataFrame(history))
+
+    def write_tensors(
+        self, name: str, tensors: Mapping[str, Tensor], notes: Mapping[str, Any] | None = None
+    ) -> None:
+        plain = {
+            key: value.to("cpu", memory_format=torch.contiguous_format, copy=True)
+            for key, value in tensors.items()
+        }
+        with replacing(self.path / name) as draft:
+            try:
+                save_file(plain, draft, {"notes": json.dumps(notes)})
+            except SafetensorError as error:
+                raise OSError(f"Could not write {self.path / name}: {error}") from error
+
+    def read_tensors(self, name: str) -> tuple[dict[str, Tensor], Any]:
+        try:
+            with safe_open(self.path / name, "pt") as file:
+                tensors = {key: file.get_tensor(key).clone() for key in file.keys()}  # noqa: SIM118
+                return tensors, json.loads(file.metadata()["notes"])
+        except SafetensorError as error:
+            raise ValueError(f"{self.path / name} is damaged: {error}.") from error
+
+    def write_json(self, name: str, value: Any) -> None:
+        with replacing(self.path / name) as draft:
+            draft.write_text(json.dumps(value, indent=2) + "\n", encoding="utf-8")
+
+    def read_json(self, name: str) -> Any:
+        try:
+            return json.loads((self.path / name).read_bytes())
+        except ValueError as error:
+            raise ValueError(f"{self.path / name} is damaged: {error}.") from error
+
+    def write_table(self, name: str, table: pd.DataFrame) -> None:
+        with replacing(self.path / name) as draft:
+            table.to_csv(draft, index=False)
+
+    def read_table(self, name: str) -> pd.DataFrame:
+        return pd.read_csv(self.path / name, dtype={"path": str}, float_precision="round_trip")
+
+
+def _identity(config: dict[str, Any]) -> dict[str, Any]:
+    """What makes two runs the same one. The device does not: a run may move to another machine."""
+    settings = {name: value for name, value in config["settings"].items() if name != "device"}
+    data = f"{config['data']['name']} {config['data']['fingerprint'][:12]}"
+    return {name: config[name] for name in ("recipe", "preset", "seed")} | {"data": data} | settings

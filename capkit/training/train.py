@@ -1,0 +1,158 @@
+"""From a recipe and a data set to a finished run folder."""
+
+import hashlib
+import math
+import shutil
+import tempfile
+import weakref
+from collections.abc import Callable
+from dataclasses import asdict
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from capkit import __version__
+from capkit.data.cache import Photographs, cached_photographs
+from capkit.data.catalogue import load
+from capkit.data.dataset import Dataset
+from capkit.data.names import unknown_name
+from capkit.data.splits import with_validation
+from capkit.evaluation import score
+from capkit.methods.base import Method
+from capkit.training import folder as files
+from capkit.training.assembly import build_method
+from capkit.training.folder import RunFolder
+from capkit.training.hardware import choose_device, choose_precision, new_accelerator
+from capkit.training.inputs import EVALUATION_BATCH, Inputs, evaluate, feature_inputs, image_inputs
+from capkit.training.loop import Examples, fit
+from capkit.training.recipes import find_recipe, resolve
+from capkit.training.run import Run, graded, probability_columns
+from capkit.training.settings import checked
+
+PACKAGES = ("torch", "timm", "accelerate", "numpy", "pandas", "pillow")
+
+
+def train(
+    recipe: str | type[Method],
+    data: Dataset | str | Path = "simulated",
+    *,
+    preset: str = "laptop",
+    out: str | Path | None = None,
+    seed: int = 0,
+    progress: bool = True,
+    on_epoch: Callable[[pd.DataFrame], object] | None = None,
+    **settings: Any,
+) -> Run:
+    """Train a recipe, or your own `Method` subclass, and score the best validation epoch.
+
+    The same call with the same `out` resumes an interrupted run, and returns a finished one as it
+    is. Without `out`, the folder is temporary and lasts as long as the returned run. `on_epoch` is
+    given the history after each epoch. docs/reference.md lists the `settings`.
+    """
+    name, found = find_recipe(recipe)
+    shared, own = resolve(found, preset, settings)
+    seed = checked("seed", seed, int)
+    device = choose_device(shared.device)
+    accelerator = new_accelerator(device, precision := choose_precision(device, shared.precision))
+    data = data if isinstance(data, Dataset) else load(data)
+    tasks = _tasks(name, shared.task, data)
+
+    photographs = cached_photographs(data.table["path"], shared.size, data.crop, progress)
+    table = with_validation(
+        data.table, data.tasks[0], photographs.groups, shared.validation_fraction, seed
+    )[["path", "split", *tasks]].astype(dict.fromkeys(tasks, int))
+    rows = {s: torch.tensor(np.flatnonzero(table["split"] == s)) for s in ("train", "validation")}
+    if shared.frozen:
+        inputs, frozen = feature_inputs(photographs, rows["train"], shared, device, progress)
+    else:
+        inputs, frozen = image_inputs(photographs, device), None
+    config = {
+        "format": files.FORMAT,
+        "recipe": name,
+        "preset": preset,
+        "seed": seed,
+        "settings": asdict(shared) | own,
+        "input_shape": list(inputs(rows["train"][:1], False).shape[1:]),
+        "data": _describe(data, table, tasks, photographs),
+        "hardware": {"device": device.type, "precision": precision},
+        "versions": {"capkit": __version__} | {package: version(package) for package in PACKAGES},
+    }
+
+    with torch.random.fork_rng(devices=[0] if device.type == "cuda" else []):
+        torch.manual_seed(seed)
+        folder = _temporary_folder() if out is None else RunFolder(out)
+        begun = folder.has(files.CHECKPOINT) or folder.has(files.SCORES)
+        method = build_method(found.method, config, blank=begun)
+        with folder.claimed(config):
+            run = Run(folder, found.method)
+            if run.finished:
+                return run
+            folder.write_table(files.SPLIT, table)
+            if frozen:
+                folder.write_tensors(files.FROZEN_ENCODER, frozen.state_dict())
+            grades = {task: torch.tensor(table[task].to_numpy(), device=device) for task in tasks}
+            examples = Examples(inputs, grades, rows["train"], rows["validation"])
+            title = name if progress else None
+            fit(method, examples, shared, seed, accelerator, folder, title, on_epoch)
+            _finish(folder, run.method.to(device), inputs, table)
+            run.method.cpu()
+    return run
+
+
+def _temporary_folder() -> RunFolder:
+    folder = RunFolder(tempfile.mkdtemp(prefix="capkit-"))
+    weakref.finalize(folder, shutil.rmtree, folder.path, ignore_errors=True)
+    return folder
+
+
+def _tasks(recipe: str, task: str, data: Dataset) -> tuple[str, ...]:
+    tasks = ("dr", "dme") if task == "both" else (task,)
+    for absent in (task for task in tasks if task not in data.tasks):
+        if absent not in ("dr", "dme"):
+            raise unknown_name("task", task, [*data.tasks, "both"])
+        raise ValueError(
+            f"{recipe} with task={task!r} needs {absent.upper()} grades, and {data.name} has none. "
+            f"Train a one-task recipe such as 'daw' or 'cap-wae' with task={data.tasks[0]!r}."
+        )
+    return tasks
+
+
+def _describe(
+    data: Dataset, table: pd.DataFrame, tasks: tuple[str, ...], photographs: Photographs
+) -> dict[str, Any]:
+    # Contents and not paths, so that a data set may move between a run and its resumption.
+    labels = data.table[["split", *tasks]].to_numpy().tolist()
+    contents = repr((photographs.fingerprint, labels, data.crop))
+    train = table[table["split"] == "train"]
+    names = {task: list(data.grade_names[task]) for task in tasks}
+    return {
+        "name": data.name,
+        "fingerprint": hashlib.sha256(contents.encode()).hexdigest(),
+        "crop": data.crop,
+        "grade_names": names,
+        "counts": {t: np.bincount(train[t], minlength=len(names[t])).tolist() for t in tasks},
+    }
+
+
+def _finish(folder: RunFolder, method: Method, inputs: Inputs, table: pd.DataFrame) -> None:
+    """Grade the held-out splits with the saved weights, in float32, as `Run.predict` would."""
+    held = table[table["split"] != "train"]
+    batches = (inputs(rows, False) for rows in torch.tensor(held.index).split(EVALUATION_BATCH))
+    truth = held.rename(columns={task: f"true_{task}" for task in method.setup.tasks})
+    predicted = graded(method.probabilities(evaluate(method, batches)))
+    predictions = pd.concat([truth.reset_index(drop=True), predicted], axis=1)
+    scores: dict[str, dict[str, Any]] = {}
+    for split in ("validation", "test"):
+        part = predictions[predictions["split"] == split]
+        for task, grades in method.setup.tasks.items() if len(part) else ():
+            values = score(part[f"true_{task}"], part[probability_columns(task, grades)])
+            scores.setdefault(split, {})[task] = {
+                name: None if math.isnan(value) else value for name, value in values.items()
+            }
+    folder.write_table(files.PREDICTIONS, predictions)
+    folder.write_json(files.SCORES, scores)  # last, because it marks the run as finished
+    (folder.path / files.CHECKPOINT).unlink()
