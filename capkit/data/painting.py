@@ -7,6 +7,7 @@ import cmath
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
@@ -52,7 +53,8 @@ class _Eye:
         self.random = random
         self.macula = complex(random.normal(-0.08, 0.04), random.normal(0.02, 0.04))
         self.disc = self.macula + cmath.rect(2.5 * DISC_DIAMETER, random.normal(-0.1, 0.08))
-        self.canvas = self._background().resize((CANVAS, CANVAS), Image.Resampling.BILINEAR)
+        background = self._background().resize((SIDE, SIDE), Image.Resampling.BILINEAR)
+        self.canvas = background.resize((CANVAS, CANVAS), Image.Resampling.NEAREST)
         self.pen = ImageDraw.Draw(self.canvas, "RGBA")
 
     def _background(self) -> Image.Image:
@@ -73,8 +75,8 @@ class _Eye:
 
     def paint_vessels(self, beaded_quadrants: int) -> None:
         # Two arcades curve round the macula, and two straighter trunks run the other way.
-        trunks = [(side * 1.75, side * 0.085, 34) for side in (1, -1)]
-        trunks += [(side * 0.9, side * -0.015, 14) for side in (1, -1)]
+        trunks = [(side * 1.7, side * 0.145, 34) for side in (1, -1)]
+        trunks += [(side * 0.9, side * -0.03, 14) for side in (1, -1)]
         for quadrant, (heading, bend, steps) in enumerate(trunks):
             for colour, width, turn in ((ARTERY, 0.014, 0.22), (VEIN, 0.021, 0.0)):
                 start = heading + turn * np.sign(heading) + self.random.normal(0, 0.1)
@@ -88,14 +90,14 @@ class _Eye:
     ) -> list[complex]:
         path = [at]
         for step in range(steps):
-            heading += bend * 2.4 * 0.9**step + self.random.normal(0, 0.11)
+            heading += bend * 0.94**step + self.random.normal(0, 0.08)
             path.append(path[-1] + cmath.rect(0.045, heading))
             if abs(path[-1] - self.macula) < 0.15 or abs(path[-1]) > 1.05:
                 break
             now = width * (1 - 0.65 * step / steps)
             self._line(path[-2:], now, colour, int(min(215, 60 + now * 11000)))
             if step > 2 and now > 0.0065 and self.random.uniform() < 0.22:
-                fork = heading + self.random.choice([-1, 1]) * self.random.uniform(0.5, 1.1)
+                fork = heading + (-1) ** step * self.random.uniform(0.5, 1.1)
                 self._vessel(path[-1], fork, 0, int(self.random.integers(6, 14)), now * 0.6, colour)
         return path
 
@@ -159,12 +161,13 @@ def _photograph(retina: Image.Image, camera: Camera, random: np.random.Generator
     colour += camera.haze * (np.float32(190) - colour)
     grid = _grid(SIDE)
     light = 1 - camera.vignette * np.abs(grid - complex(*random.normal(0, 0.12, 2))) ** 2
-    colour *= (light * random.uniform(0.85, 1.1))[..., None] * camera.tint
+    colour *= (light * random.uniform(0.85, 1.1))[..., None] * np.array(camera.tint, np.float32)
     colour += camera.noise * random.standard_normal((SIDE, SIDE, 1), dtype=np.float32)
     colour *= ((0.97 - np.abs(grid)) * SIDE / 2).clip(0, 1)[..., None]
     return Image.fromarray(colour.clip(0, 255).astype(np.uint8))
 
 
+@cache
 def _grid(side: int) -> np.ndarray:
     axis = np.linspace(-1, 1, side, dtype=np.float32)
     return axis + 1j * axis[:, None]

@@ -14,16 +14,22 @@ class Encoder(nn.Module):
 
     `weights` is "pretrained", "random" or a file's path. The first `fixed_stages` stages (for a
     ResNet: the stem, then layer1, layer2, …) keep their weights and need no backward pass.
+    `pooling` "last" gives the network's usual vector. "stages" joins the means of its last three
+    stages and standardises them: the earlier ones still respond to small lesions.
     """
 
-    def __init__(self, name: str, size: int, weights: str, fixed_stages: int = 0) -> None:
+    def __init__(self, name: str, size: int, weights: str, fixed_stages: int = 0, pooling: str = "last") -> None:
         super().__init__()
         self.network = _tiny(weights) if name == "tiny" else _from_timm(name, size, weights)
+        self.by_stage = pooling == "stages"
+        if self.by_stage and not hasattr(self.network, "forward_intermediates"):
+            raise ValueError(f"{name} does not expose its stages: set pooling='last'.")
         self._fixed = _leading_modules(self.network, fixed_stages)
         for module in self._fixed:
             module.requires_grad_(False)
         with torch.no_grad():
-            self.width: int = self.eval()(torch.zeros(1, 3, size, size)).shape[1]
+            self.width: int = self.eval()._pooled(torch.zeros(1, 3, size, size)).shape[1]
+        self.standardise = nn.BatchNorm1d(self.width) if self.by_stage else nn.Identity()
         self.train()
 
     def train(self, mode: bool = True) -> Self:
@@ -33,7 +39,14 @@ class Encoder(nn.Module):
         return self
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.network(images)
+        return self.standardise(self._pooled(images))
+
+    def _pooled(self, images: Tensor) -> Tensor:
+        network: Any = self.network
+        if not self.by_stage:
+            return network(images)
+        stages = network.forward_intermediates(images, indices=3, intermediates_only=True)
+        return torch.cat([maps.mean((2, 3)) for maps in stages], dim=1)
 
 
 class Neck(nn.Sequential):
@@ -42,6 +55,14 @@ class Neck(nn.Sequential):
     def __init__(self, features: int, width: int = 256) -> None:
         super().__init__(nn.Dropout(0.2), nn.Linear(features, width), nn.ReLU())
         self.width = width
+
+
+class _LocalContrast(nn.Module):
+    """Lesions are small and lighting is not, so without this a few epochs learn only lighting."""
+
+    def forward(self, images: Tensor) -> Tensor:
+        around = nn.functional.avg_pool2d(images, 3, 1, 1, count_include_pad=False)
+        return torch.tanh(8 * (images - around))
 
 
 class _MeanAndPeak(nn.Module):
@@ -58,7 +79,7 @@ def _tiny(weights: str) -> nn.Module:
         nn.Sequential(nn.Conv2d(a, b, 3, 2, 1, bias=False), nn.BatchNorm2d(b), nn.ReLU())
         for a, b in ((3, 16), (16, 32), (32, 64))
     ]
-    return nn.Sequential(*stages, _MeanAndPeak())
+    return nn.Sequential(_LocalContrast(), *stages, _MeanAndPeak(), nn.BatchNorm1d(128))
 
 
 def _from_timm(name: str, size: int, weights: str) -> nn.Module:

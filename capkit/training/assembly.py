@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from capkit.data.dataset import Dataset
+from capkit.data.names import unknown_name
 from capkit.methods.base import Method, Setup
 from capkit.methods.encoders import Encoder, Neck
 from capkit.training.settings import Settings, filled
@@ -16,7 +18,19 @@ def build_method(kind: type[Method], config: dict[str, Any], *, blank: bool = Fa
         if settings.frozen:
             return Neck(shape[0])
         weights = "random" if blank else settings.weights
-        return Encoder(settings.encoder, settings.size, weights, settings.fixed_stages)
+        return Encoder(settings.encoder, settings.size, weights, settings.fixed_stages, settings.pooling)
 
     setup = Setup(config["data"]["counts"], shape, settings.epochs, encoder)
     return kind(setup, **filled(kind, config["settings"]))
+
+
+def chosen_tasks(recipe: str, task: str, data: Dataset) -> tuple[str, ...]:
+    tasks = ("dr", "dme") if task == "both" else (task,)
+    for absent in (task for task in tasks if task not in data.tasks):
+        if absent not in ("dr", "dme"):
+            raise unknown_name("task", task, [*data.tasks, "both"])
+        raise ValueError(
+            f"{recipe} with task={task!r} needs {absent.upper()} grades, and {data.name} has none. "
+            f"Train a one-task recipe such as 'daw' or 'cap-wae' with task={data.tasks[0]!r}."
+        )
+    return tasks

@@ -20,14 +20,14 @@ from capkit.training.settings import Settings
 MOST_RESIDENT_BYTES = 2**30  # a larger data set is read from the cache batch by batch
 EVALUATION_BATCH = 16
 
-Inputs = Callable[[Tensor, bool], Tensor]  # (rows, augmented) to a batch on the device
+Inputs = Callable[[Tensor, str], Tensor]  # (rows, augmentation) to a batch on the device
 
 
-def normalised(pixels: Pixels | Tensor, device: torch.device, augmented: bool = False) -> Tensor:
+def normalised(pixels: Pixels | Tensor, device: torch.device, strength: str = "none") -> Tensor:
     """Bytes (n, size, size, 3) as ImageNet-normalised floats (n, 3, size, size), channels last."""
     images = torch.as_tensor(pixels).to(device).permute(0, 3, 1, 2) / 255
     mean, spread = _imagenet(device)
-    images = ((augment(images) if augmented else images) - mean) / spread
+    images = (augment(images, strength) - mean) / spread
     return images.contiguous(memory_format=torch.channels_last)
 
 
@@ -65,7 +65,7 @@ def feature_inputs(
     photographs: Photographs, train: Tensor, settings: Settings, device: torch.device, progress: bool
 ) -> tuple[Inputs, FrozenEncoder]:
     """Features from the cache, computed if need be, and the encoder that makes more like them."""
-    encoder, digest = _shared_encoder(settings.encoder, settings.size, settings.weights)
+    encoder, digest = _shared_encoder(settings)
     facts = (digest, photographs.fingerprint, photographs.size, photographs.crop, PREPARATION)
     path = cache_folder("features") / f"{hashlib.sha256(repr(facts).encode()).hexdigest()[:32]}.npz"
     try:
@@ -108,17 +108,17 @@ def _imagenet(device: torch.device) -> Tensor:
     return torch.tensor([IMAGENET_MEAN, IMAGENET_STD], device=device)[..., None, None]
 
 
-def _shared_encoder(name: str, size: int, weights: str) -> tuple[Encoder, str]:
+def _shared_encoder(settings: Settings) -> tuple[Encoder, str]:
     # A local file may have been replaced since the last call.
-    build = _remembered_encoder if weights in ("pretrained", "random") else _digested_encoder
-    return build(name, size, weights)
+    build = _remembered_encoder if settings.weights in ("pretrained", "random") else _digested_encoder
+    return build(settings.encoder, settings.size, settings.weights, settings.pooling)
 
 
-def _digested_encoder(name: str, size: int, weights: str) -> tuple[Encoder, str]:
+def _digested_encoder(name: str, size: int, weights: str, pooling: str) -> tuple[Encoder, str]:
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)  # random features are the same for every run
-        encoder = Encoder(name, size, weights).eval()
-    digest = hashlib.sha256(name.encode())
+        encoder = Encoder(name, size, weights, pooling=pooling).eval()
+    digest = hashlib.sha256(f"{name} {pooling}".encode())
     for tensor in encoder.state_dict().values():
         digest.update(tensor.numpy().tobytes())
     channels_last(encoder)

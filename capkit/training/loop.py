@@ -41,33 +41,14 @@ def fit(
     on_epoch: Callable[[pd.DataFrame], object] | None,
 ) -> None:
     """Train from the folder's last checkpoint, or from the start, to the last epoch."""
-    channels_last(method)
-    method.to(accelerator.device)
-    method, optimiser = accelerator.prepare(method, _optimiser(method, settings))
+    method, optimiser = prepared(method, settings, accelerator)
     history = folder.resume(method, optimiser)
     # Batches of nearly equal size, so that none is a single image.
     steps = min(math.ceil(len(examples.train) / settings.batch_size), len(examples.train) // 2)
 
     def outputs_on(rows: Tensor) -> Tensors:
-        batches = (examples.inputs(part, False) for part in rows.split(EVALUATION_BATCH))
+        batches = (examples.inputs(part, "none") for part in rows.split(EVALUATION_BATCH))
         return evaluate(method, batches)
-
-    def train_step(rows: Tensor, rate: float) -> dict[str, Tensor | float]:
-        inputs = examples.inputs(rows, settings.augment)
-        outputs = method(inputs)  # in mixed precision; accelerate hands back float32
-        terms = method.losses(outputs, {t: y[rows] for t, y in examples.grades.items()}, inputs)
-        loss = method.total(terms)
-        accelerator.backward(loss)
-        if settings.clip:
-            accelerator.clip_grad_norm_(method.parameters(), settings.clip)
-        with torch.no_grad():
-            record = {name: term.detach() for name, term in (terms | {"loss": loss}).items()}
-            monitors = method.monitors(outputs)
-        for group in optimiser.param_groups:
-            group["lr"] = rate
-        optimiser.step()
-        optimiser.zero_grad()
-        return {**record, **monitors}
 
     counts = {"initial": len(history) * steps, "total": settings.epochs * steps}
     with progress_bar(None, title or "", title is not None, **counts) as bar:
@@ -81,7 +62,9 @@ def fit(
             past_qwk, records = [row["val_qwk"] for row in history], []
             for step, rows in enumerate(shuffled.tensor_split(steps)):
                 rate = learning_rate(settings, (epoch + step / steps) / settings.epochs, past_qwk)
-                records.append(train_step(rows, rate))
+                inputs = examples.inputs(rows, settings.augment)
+                grades = {task: truth[rows] for task, truth in examples.grades.items()}
+                records.append(train_step(method, optimiser, accelerator, inputs, grades, rate, settings.clip))
                 bar.update()
 
             row = {"epoch": epoch, "lr": rate, **_means(records, epoch)}
@@ -94,14 +77,44 @@ def fit(
                 on_epoch(pd.DataFrame(history))
 
 
-def _optimiser(method: Method, settings: Settings) -> torch.optim.Optimizer:
+def train_step(
+    method: Method,
+    optimiser: torch.optim.Optimizer,
+    accelerator: Accelerator,
+    inputs: Tensor,
+    grades: Tensors,
+    rate: float,
+    clip: float,
+) -> dict[str, Tensor | float]:
+    """One update, and the values to record of it."""
+    outputs = method(inputs)  # in mixed precision; accelerate hands back float32
+    terms = method.losses(outputs, grades, inputs)
+    loss = method.total(terms)
+    accelerator.backward(loss)
+    if clip:
+        accelerator.clip_grad_norm_(method.parameters(), clip)
+    with torch.no_grad():
+        record = {name: term.detach() for name, term in (terms | {"loss": loss}).items()}
+        monitors = method.monitors(outputs)
+    for group in optimiser.param_groups:
+        group["lr"] = rate
+    optimiser.step()
+    optimiser.zero_grad()
+    return {**record, **monitors}
+
+
+def prepared(
+    method: Method, settings: Settings, accelerator: Accelerator
+) -> tuple[Method, torch.optim.Optimizer]:
+    """The method on its device and in its precision, and its optimiser."""
+    channels_last(method.to(accelerator.device))
     # Biases, normalisation gains and learned loss weights are not decayed.
     trained = [p for p in method.parameters() if p.requires_grad]
     groups = [
         {"params": [p for p in trained if p.ndim > 1], "weight_decay": settings.weight_decay},
         {"params": [p for p in trained if p.ndim <= 1], "weight_decay": 0.0},
     ]
-    return torch.optim.AdamW(groups, lr=settings.lr, fused=True)
+    return accelerator.prepare(method, torch.optim.AdamW(groups, lr=settings.lr, fused=True))
 
 
 def _means(records: list[dict[str, Tensor | float]], epoch: int) -> dict[str, float]:

@@ -16,9 +16,9 @@ Values = Mapping[str, Any]
 # A preset may hold settings that only some methods have.
 PRESETS: dict[str, Values] = {
     "smoke": dict(
-        encoder="tiny", weights="random", size=96, epochs=6, lr=5e-3, latent_dim=32, decoder_width=16
+        encoder="tiny", weights="random", size=96, epochs=4, lr=5e-3, latent_dim=32, decoder_width=16
     ),
-    "laptop": dict(fixed_stages=3, decoder_width=64),
+    "laptop": dict(fixed_stages=3, pooling="stages", augment="light", decoder_width=64),
     "paper": {},
 }
 FROZEN: Values = dict(epochs=30, batch_size=32, lr=2e-3, schedule="one-cycle", latent_dim=64)
@@ -77,15 +77,15 @@ def resolve(recipe: Recipe, preset: str, chosen: Values) -> tuple[Settings, dict
             raise unknown_name("setting", name, valid)
     values = dict(recipe.paper if preset == "paper" else PRESETS[preset])
     if chosen.get("encoder", values.get("encoder")) != values.get("encoder"):
-        # These two belong to the preset's own encoder.
+        # These belong to the preset's own encoder.
         values |= dict(weights="random" if chosen["encoder"] == "tiny" else "pretrained")
-        values |= dict(fixed_stages=0) if chosen["encoder"] != Settings.encoder else {}
+        values |= dict(fixed_stages=0, pooling="last") if "resnet18" not in str(chosen["encoder"]) else {}
     if chosen.get("weights") == "random":
         values |= dict(fixed_stages=0)
     frozen = {**recipe.settings, **chosen}.get("frozen")
     values |= {**(FROZEN if frozen else {}), **recipe.settings, **chosen}
     if frozen:  # features are computed once, so neither can apply
-        values |= dict(augment=False, fixed_stages=0)
+        values |= dict(augment="none", fixed_stages=0)
     settings = Settings(**filled(Settings, values))
     _check_encoder(settings.encoder)
     return settings, filled(recipe.method, values)

@@ -157,7 +157,7 @@ class Run:
         if not settings.frozen:
             return normalised(photographs.pixels(rows.tolist()), cpu)
         train = torch.tensor(_split(table, "train").index)
-        return feature_inputs(photographs, train, settings, cpu, False)[0](rows, False)
+        return feature_inputs(photographs, train, settings, cpu, False)[0](rows, "none")
 
     def reconstruct(self, images: Paths) -> Pixels:
         """An autoencoder's rebuilding of these photographs, as bytes (n, size, size, 3)."""
@@ -180,7 +180,8 @@ class Run:
     @cached_property
     def _frozen_encoder(self) -> FrozenEncoder:
         with torch.random.fork_rng(devices=[]):
-            frozen = FrozenEncoder(Encoder(self._settings.encoder, self._settings.size, "random"))
+            name, size, pooling = self._settings.encoder, self._settings.size, self._settings.pooling
+            frozen = FrozenEncoder(Encoder(name, size, "random", pooling=pooling))
         frozen.load_state_dict(self._files.read_tensors(files.FROZEN_ENCODER)[0])
         channels_last(frozen)
         return frozen

@@ -16,16 +16,17 @@ from capkit.data.names import unknown_name
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """The defaults are the `laptop` preset's; docs/reference.md explains each."""
+    """What a preset starts from; docs/reference.md explains each."""
 
     task: str = "dr"
     encoder: str = "resnet18.a1_in1k"
     weights: str = "pretrained"
     fixed_stages: int = 0
+    pooling: Literal["last", "stages"] = "last"
     frozen: bool = False
     size: int = 224
-    augment: bool = True
-    epochs: int = 12
+    augment: Literal["light", "strong", "none"] = "strong"
+    epochs: int = 7
     batch_size: int = 16
     lr: float = 1e-3
     weight_decay: float = 1e-2

@@ -19,12 +19,11 @@ from capkit import __version__
 from capkit.data.cache import Photographs, cached_photographs
 from capkit.data.catalogue import load
 from capkit.data.dataset import Dataset
-from capkit.data.names import unknown_name
 from capkit.data.splits import with_validation
 from capkit.evaluation import score
 from capkit.methods.base import Method
 from capkit.training import folder as files
-from capkit.training.assembly import build_method
+from capkit.training.assembly import build_method, chosen_tasks
 from capkit.training.folder import RunFolder
 from capkit.training.hardware import choose_device, choose_precision, new_accelerator
 from capkit.training.inputs import EVALUATION_BATCH, Inputs, evaluate, feature_inputs, image_inputs
@@ -59,7 +58,7 @@ def train(
     device = choose_device(shared.device)
     accelerator = new_accelerator(device, precision := choose_precision(device, shared.precision))
     data = data if isinstance(data, Dataset) else load(data)
-    tasks = _tasks(name, shared.task, data)
+    tasks = chosen_tasks(name, shared.task, data)
 
     photographs = cached_photographs(data.table["path"], shared.size, data.crop, progress)
     table = with_validation(
@@ -76,7 +75,7 @@ def train(
         "preset": preset,
         "seed": seed,
         "settings": asdict(shared) | own,
-        "input_shape": list(inputs(rows["train"][:1], False).shape[1:]),
+        "input_shape": list(inputs(rows["train"][:1], "none").shape[1:]),
         "data": _describe(data, table, tasks, photographs),
         "hardware": {"device": device.type, "precision": precision},
         "versions": {"capkit": __version__} | {package: version(package) for package in PACKAGES},
@@ -109,18 +108,6 @@ def _temporary_folder() -> RunFolder:
     return folder
 
 
-def _tasks(recipe: str, task: str, data: Dataset) -> tuple[str, ...]:
-    tasks = ("dr", "dme") if task == "both" else (task,)
-    for absent in (task for task in tasks if task not in data.tasks):
-        if absent not in ("dr", "dme"):
-            raise unknown_name("task", task, [*data.tasks, "both"])
-        raise ValueError(
-            f"{recipe} with task={task!r} needs {absent.upper()} grades, and {data.name} has none. "
-            f"Train a one-task recipe such as 'daw' or 'cap-wae' with task={data.tasks[0]!r}."
-        )
-    return tasks
-
-
 def _describe(
     data: Dataset, table: pd.DataFrame, tasks: tuple[str, ...], photographs: Photographs
 ) -> dict[str, Any]:
@@ -141,7 +128,7 @@ def _describe(
 def _finish(folder: RunFolder, method: Method, inputs: Inputs, table: pd.DataFrame) -> None:
     """Grade the held-out splits with the saved weights, in float32, as `Run.predict` would."""
     held = table[table["split"] != "train"]
-    batches = (inputs(rows, False) for rows in torch.tensor(held.index).split(EVALUATION_BATCH))
+    batches = (inputs(rows, "none") for rows in torch.tensor(held.index).split(EVALUATION_BATCH))
     truth = held.rename(columns={task: f"true_{task}" for task in method.setup.tasks})
     predicted = graded(method.probabilities(evaluate(method, batches)))
     predictions = pd.concat([truth.reset_index(drop=True), predicted], axis=1)

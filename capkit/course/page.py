@@ -1,0 +1,39 @@
+"""How a lesson begins, and how it writes computed numbers into its prose."""
+
+from inspect import cleandoc
+from typing import Any
+
+from IPython.display import Markdown, display
+
+from capkit.data.catalogue import load
+from capkit.data.dataset import Dataset
+from capkit.data.names import unknown_name
+from capkit.training.recipes import PRESETS
+from capkit.training.settings import checked
+
+
+def begin(data: str, preset: str, seed: int, **switches: Any) -> Dataset:
+    """Check and echo a lesson's parameters, and load its data. `switches` are True or False."""
+    if preset not in PRESETS:
+        raise unknown_name("PRESET", preset, PRESETS)
+    try:
+        checked("seed", seed, int)
+    except ValueError as error:
+        raise ValueError(f"SEED: {error}") from None
+    for name, value in switches.items():
+        checked(name, value, bool)
+    try:
+        loaded = load(checked("DATA", data, str))
+    except (ValueError, FileNotFoundError) as error:
+        raise ValueError(f"DATA: {error}") from None
+    echoed = {"DATA": data, "PRESET": preset, "SEED": seed} | switches
+    print(", ".join(f"{name}={value!r}" for name, value in echoed.items()))
+    if data == "auto" and loaded.name == "simulated":
+        print("IDRiD is not in $CAPKIT_DATA/idrid, so this lesson uses simulated eyes.")
+    print(loaded)
+    return loaded
+
+
+def say(text: str) -> None:
+    """Show Markdown, so that a reading can quote the numbers just computed."""
+    display(Markdown("\n".join(line.strip() for line in cleandoc(text).splitlines())))

@@ -1,0 +1,97 @@
+"""Run a lesson under papermill, more strictly than papermill would."""
+
+import ast
+import re
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import nbformat
+import papermill
+from nbclient.exceptions import CellTimeoutError
+
+from capkit.data.names import unknown_name
+from capkit.data.storage import replacing
+
+CELL_SECONDS = 3600  # a hung widget must not hold a job for ever
+WIDGET = "application/vnd.jupyter.widget-view+json"
+
+
+def check_parameters(lesson: Path, parameters: Mapping[str, Any]) -> None:
+    """papermill only warns of a misspelt name, and then runs with the default."""
+    cells = nbformat.read(lesson, as_version=4).cells
+    sources = [cell.source for cell in cells if "parameters" in cell.metadata.get("tags", [])]
+    known = re.findall(r"^(\w+) =", "\n".join(sources), re.MULTILINE)
+    for name in parameters:
+        if name not in known:
+            raise unknown_name(f"parameter of {lesson.name}:", name, known)
+
+
+def run_lesson(
+    lesson: Path,
+    out: Path,
+    parameters: Mapping[str, Any],
+    *,
+    solutions: bool = False,
+    cell_seconds: int = CELL_SECONDS,
+) -> None:
+    """Execute `lesson` in a fresh kernel and an empty folder, and write it, tidied, to `out`.
+
+    With `solutions`, each folded solution is run too and must pass its exercise's check.
+    """
+    check_parameters(lesson, parameters)
+    notebook = nbformat.read(lesson, as_version=4)
+    if solutions:
+        notebook.cells = _with_solutions(notebook.cells)
+    with tempfile.TemporaryDirectory() as scratch:
+        source = Path(scratch, lesson.name)
+        nbformat.write(notebook, source)
+        try:
+            done = papermill.execute_notebook(
+                source, None, dict(parameters), cwd=scratch, progress_bar=False,
+                execution_timeout=cell_seconds, store_widget_state=False,
+            )  # fmt: skip
+        except papermill.PapermillExecutionError as error:
+            raise ValueError(
+                f"{lesson.name} failed with {error.ename}: {error.evalue}\n"
+                f"in this cell:\n{error.source}"
+            ) from error
+        except CellTimeoutError as error:
+            raise TimeoutError(f"A cell of {lesson.name} ran for over {cell_seconds} s.") from error
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(out) as draft:
+        nbformat.write(_tidied(done), draft)
+
+
+def _with_solutions(cells: list[Any]) -> list[Any]:
+    result, verdict = [], ""
+    for cell in cells:
+        result.append(cell)
+        tags = cell.metadata.get("tags", [])
+        if "exercise" in tags:  # its last line is its check
+            verdict = ast.unparse(ast.parse(cell.source).body[-1])
+        if "solution" in tags:
+            code = "\n".join(re.findall(r"```python\n(.*?)```", cell.source, re.DOTALL))
+            result.append(nbformat.v4.new_code_cell(f"{code}\nverdict = {verdict}\nassert verdict, verdict"))
+    return result
+
+
+def _tidied(notebook: Any) -> Any:
+    """Without widgets, which GitHub cannot show, and without papermill's time stamps."""
+    notebook.metadata = {name: notebook.metadata[name] for name in ("kernelspec", "language_info")}
+    for cell in notebook.cells:
+        cell.metadata = {"tags": cell.metadata["tags"]} if cell.metadata.get("tags") else {}
+        outputs: list[Any] = []
+        for output in cell.get("outputs", []):
+            output.get("data", {}).pop(WIDGET, None)
+            if "text" in output and outputs and outputs[-1].get("name") == output.name:
+                outputs[-1].text += output.text
+            else:
+                outputs.append(output)
+        for output in outputs:
+            if "text" in output:  # keep the last state of a progress bar
+                output.text = re.sub(r"[^\n]*\r(?!\n)", "", output.text)
+        if outputs:
+            cell.outputs = outputs
+    return notebook

@@ -1,0 +1,66 @@
+"""How long a run would take on this machine, from a few real steps."""
+
+import time
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from capkit.data.dataset import Dataset
+from capkit.methods.base import Method
+from capkit.training.assembly import build_method, chosen_tasks
+from capkit.training.hardware import choose_device, choose_precision, new_accelerator
+from capkit.training.inputs import normalised
+from capkit.training.loop import prepared, train_step
+from capkit.training.recipes import find_recipe, resolve
+
+WARM_STEPS, TIMED_SECONDS = 2, 1.5
+
+
+def estimate(
+    recipe: str | type[Method], data: Dataset, *, preset: str = "laptop", **settings: Any
+) -> pd.Series:
+    """Time training steps on noise, with random weights, and scale up to the whole run.
+
+    It downloads and writes nothing. Validation and checkpoints come on top of `minutes`.
+    """
+    name, found = find_recipe(recipe)
+    shared, own = resolve(found, preset, settings)
+    if shared.frozen:
+        raise ValueError("A run on frozen features takes seconds: train it to see.")
+    device = choose_device(shared.device)
+    accelerator = new_accelerator(device, precision := choose_precision(device, shared.precision))
+    counts = {t: data.counts(t).loc["train"].tolist() for t in chosen_tasks(name, shared.task, data)}
+    config = {
+        "settings": asdict(shared) | own,
+        "input_shape": [3, shared.size, shared.size],
+        "data": {"counts": counts},
+    }
+    with torch.random.fork_rng(devices=[0] if device.type == "cuda" else []):
+        method = build_method(found.method, config, blank=True)
+        method, optimiser = prepared(method, shared, accelerator)
+        shape = (shared.batch_size, shared.size, shared.size, 3)
+        pixels = torch.randint(256, shape, dtype=torch.uint8, device=device)
+        grades = {t: torch.randint(len(c), shape[:1], device=device) for t, c in counts.items()}
+        seconds: list[float] = []
+        while len(seconds) <= WARM_STEPS or sum(seconds[WARM_STEPS:]) < TIMED_SECONDS:
+            started, inputs = time.perf_counter(), normalised(pixels, device, shared.augment)
+            record = train_step(method, optimiser, accelerator, inputs, grades, shared.lr, shared.clip)
+            float(record["loss"])  # waits for the device
+            seconds.append(time.perf_counter() - started)
+    speed = shared.batch_size / float(np.median(seconds[WARM_STEPS:]))
+    images = (data.table["split"] == "train").sum() * (1 - shared.validation_fraction)
+    return pd.Series(
+        {
+            "encoder": shared.encoder,
+            "size": shared.size,
+            "epochs": shared.epochs,
+            "device": device.type,
+            "precision": precision,
+            "images_per_second": round(speed, 1),
+            "minutes": round(float(images * shared.epochs / speed / 60), 1),
+        },
+        name=f"{name}, {preset}",
+    )

@@ -1,0 +1,61 @@
+import os
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+import capkit
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_folders(tmp_path_factory):
+    """Tests leave the user's cache alone, and see real data only where they ask for it."""
+    real = os.environ.get("CAPKIT_DATA")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CAPKIT_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("CAPKIT_DATA", str(tmp_path_factory.mktemp("data")))
+        yield real
+
+
+@pytest.fixture
+def real_data(own_folders, monkeypatch):
+    assert own_folders, "Set CAPKIT_DATA to the folder that holds idrid."
+    monkeypatch.setenv("CAPKIT_DATA", own_folders)
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def eyes(own_folders):
+    return capkit.load("simulated", n=60)
+
+
+@pytest.fixture(scope="session")
+def quick(eyes):
+    """Train on a few small eyes, in well under a second."""
+
+    def train(recipe="ce", data=eyes, **settings):
+        small = {"preset": "smoke", "size": 32, "epochs": 3, "device": "cpu", "progress": False}
+        return capkit.train(recipe, data, **small | settings)
+
+    return train
+
+
+@pytest.fixture
+def photograph(tmp_path):
+    """Write a noisy orange disc of diameter 100 on a black 200 × 120 frame."""
+
+    def write(name="eye.png", seed=0):
+        y, x = np.mgrid[:120, :200]
+        disc = (x - 120) ** 2 + (y - 60) ** 2 < 50**2
+        colour = np.array([180, 90, 40]) + np.random.default_rng(seed).integers(60, size=(120, 200, 3))
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray((colour * disc[..., None]).astype(np.uint8)).save(path)
+        return path
+
+    return write

@@ -1,0 +1,93 @@
+import os
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from capkit.data import cache, photographs
+from capkit.data.cache import cached_photographs
+from capkit.data.photographs import find_photographs, prepare
+from capkit.data.splits import hold_out
+
+
+def test_the_retina_fills_the_square(photograph):
+    lit = prepare(photograph(), 64).pixels[..., 0] > 90
+    assert lit.mean() == pytest.approx(np.pi / 4, abs=0.03)
+    assert (prepare(photograph(), 64, crop=False).pixels[..., 0] > 90).mean() < 0.25
+
+
+@pytest.mark.parametrize("level", [0, 6, 150])
+def test_a_black_dim_or_borderless_frame_is_kept_whole_and_named(tmp_path, level):
+    path = tmp_path / "odd.png"
+    Image.new("RGB", (80, 80), (level,) * 3).save(path)
+    with pytest.warns(UserWarning, match="odd.png"):
+        assert (cached_photographs([path], 32).pixels([0]) == level).all()
+
+
+def test_other_encodings_give_the_same_pixels(photograph, tmp_path):
+    grey = Image.open(photograph()).convert("L")
+    turned = Image.Exif()
+    turned[0x0112] = 6
+    grey.save(tmp_path / "grey.png")
+    grey.convert("RGBA").save(tmp_path / "alpha.png")
+    Image.fromarray(np.asarray(grey).astype(np.uint16) * 257).save(tmp_path / "deep.tif")
+    grey.rotate(90, expand=True).save(tmp_path / "turned.png", exif=turned)
+    for name in ("alpha.png", "deep.tif", "turned.png"):
+        assert (prepare(tmp_path / name, 48).pixels == prepare(tmp_path / "grey.png", 48).pixels).all()
+
+
+def test_every_unreadable_photograph_is_named(photograph, tmp_path):
+    cut = photograph("cut.jpg")
+    cut.write_bytes(cut.read_bytes()[:2000])
+    (tmp_path / "text.jpg").write_text("no picture")
+    with pytest.raises(ValueError, match=r"(?s)cut\.jpg.*text\.jpg.*gone\.jpg"):
+        cached_photographs([photograph(), cut, tmp_path / "text.jpg", tmp_path / "gone.jpg"], 32)
+
+
+def test_a_picture_past_the_limit_is_refused(photograph, monkeypatch):
+    monkeypatch.setattr(photographs, "MOST_PIXELS", 1000)
+    with pytest.raises(ValueError, match="more than 1,000 pixels"):
+        prepare(photograph(), 32)
+
+
+def test_the_cache_tells_namesakes_and_edits_apart(photograph):
+    paths = [photograph("a/eye.tif", 1), photograph("b/eye.tif", 2)]
+    first, second = cached_photographs(paths, 32).pixels([0, 1])
+    assert (first != second).any()
+    before = paths[0].stat()
+    shutil.copyfile(paths[1], paths[0])
+    os.utime(paths[0], ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert (cached_photographs(paths, 32).pixels([0]) == second).all()
+
+
+def test_a_photograph_is_decoded_once_unless_its_entry_is_damaged(photograph, monkeypatch):
+    decoded = []
+    monkeypatch.setattr(cache, "prepare", lambda *a: decoded.append(a) or prepare(*a))
+    prepared = cached_photographs([photograph()], 32)
+    pixels = prepared.pixels([0])
+    assert len(decoded) == 1
+    entry = prepared.entries[0][1]
+    entry.write_bytes(entry.read_bytes()[:500])
+    assert (prepared.pixels([0]) == pixels).all() and len(decoded) == 2
+
+
+def test_copies_are_grouped_even_when_saved_again(photograph, tmp_path):
+    Image.open(photograph("a.png")).save(tmp_path / "a.jpg", quality=98, subsampling=0)
+    paths = [tmp_path / "a.png", photograph("other.png", 1), tmp_path / "a.jpg"]
+    assert cached_photographs(paths, 32).groups.tolist() == [0, 1, 0]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_split_is_stratified_and_keeps_groups_whole(seed):
+    grades, groups = np.repeat([0, 1, 2], [200, 40, 2]), np.arange(242) // 2
+    held = hold_out(grades, groups, 0.15, seed)
+    assert np.bincount(grades[held], minlength=3).tolist() == [30, 6, 0]
+    assert not set(groups[held]) & set(groups[~held])
+
+
+def test_a_folder_gives_its_photographs_and_nothing_else(photograph, tmp_path):
+    wanted = [photograph("a.PNG"), photograph("deep/b.jpg")]
+    photograph("._a.png")
+    (tmp_path / "notes.txt").touch()
+    assert find_photographs(tmp_path) == wanted

@@ -1,0 +1,76 @@
+import os
+import subprocess
+import sys
+
+import pytest
+from typer.testing import CliRunner
+
+import capkit
+from capkit.cli import app
+from capkit.course.lessons import lessons
+from capkit.training import train as training
+
+
+@pytest.fixture
+def command(eyes, tmp_path, monkeypatch):
+    monkeypatch.setattr(training, "load", lambda name: eyes if name == "simulated" else capkit.load(name))
+    common = ["--preset", "smoke", "--out", str(tmp_path / "run")]
+    return lambda line: CliRunner().invoke(app, ["train", *common, *line.split()])
+
+
+def test_train_takes_settings_and_prints_scores(command, tmp_path):
+    result = command("daw --seed 3 --set task=dme lr=1e-2 --set frozen=True --set gamma_end=.5")
+    assert result.exit_code == 0, result.output
+    run = capkit.open_run(tmp_path / "run")
+    assert {"task": "dme", "lr": 0.01, "frozen": True, "gamma_end": 0.5}.items() <= run.config["settings"].items()
+    assert "seed 3" in result.stdout and capkit.compare([run])["qwk"].item() in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("capwae", "Did you mean 'cap-wae'"),
+        ("ce --preset laptp", "Did you mean 'laptop'"),
+        ("ce --data idird", "Did you mean 'idrid'"),
+        ("ce --data idrid", "IDRiD is not in"),
+        ("ce --set epoch=3", "Did you mean 'epochs'"),
+        ("ce --set epochs=many", "epochs must be a whole number"),
+        ("ce --set epochs=0", "epochs must be at least 1"),
+        ("ce --set lr=nan", "lr must be"),
+        ("ce --set epochs", "key=value"),
+        ("ce --set task=dmr", "Did you mean 'dr'"),
+        ("ce --set encoder=resnet81", "Did you mean 'resnet"),
+        ("ce --set weights=pretrained", "no trained weights"),
+        ("cap-wae --set kernel=rfb", "'rbf'"),
+        ("cap-wae --set task=both", "one task at a time"),
+        ("detach-daw --set task=dr", "DR and DME together"),
+    ],
+)
+def test_bad_input_is_one_message_and_leaves_no_folder(command, tmp_path, line, message):
+    result = command(line)
+    assert result.exit_code == 1 and isinstance(result.exception, SystemExit)
+    assert message in result.stderr and result.stderr.count("\n") == 1
+    assert not (tmp_path / "run").exists()
+
+
+def test_weights_that_cannot_be_downloaded_are_an_error(tmp_path):
+    script = (
+        "import capkit, sys; from capkit.cli import app; from capkit.training import train;"
+        "train.load = lambda name: capkit.load(n=20); app(sys.argv[1:])"
+    )
+    offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "hub")}
+    line = [sys.executable, "-c", script, "train", "ce", "--out", tmp_path / "run"]
+    result = subprocess.run(line, env=offline, capture_output=True, text=True)
+    assert result.returncode == 1 and "Could not download the pretrained weights" in result.stderr
+    assert "Traceback" not in result.stderr and not (tmp_path / "run").exists()
+
+
+def test_lab_copies_missing_lessons_and_keeps_edited_ones(tmp_path, monkeypatch):
+    started = []
+    monkeypatch.setattr(os, "execv", lambda *line: None)
+    monkeypatch.setattr(subprocess, "call", lambda line: started.extend(line) or 0)
+    edited = tmp_path / lessons()[0].name
+    edited.write_text("my notes")
+    assert CliRunner().invoke(app, ["lab", str(tmp_path), "--no-browser"]).exit_code == 0
+    assert [path.name for path in lessons(tmp_path)] == [path.name for path in lessons()]
+    assert edited.read_text() == "my notes" and {"jupyterlab", "--no-browser"} <= set(started)

@@ -1,0 +1,54 @@
+import gc
+import io
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+from PIL import Image
+
+from capkit import explorers
+
+
+def ends(control):
+    if hasattr(control, "options"):
+        return control.options[0], control.options[-1]
+    if hasattr(control, "base"):
+        return control.base**control.min, control.base**control.max
+    return control.min, control.max
+
+
+def figures():
+    gc.collect()
+    return sum(issubclass(type(thing), Figure) for thing in gc.get_objects())
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("name", ["aggd", "mmd", "soft_labels", "soft_label_head", "daw", "schedule", "maoc"])
+def test_every_control_at_both_ends(name, eyes):
+    build = getattr(explorers, name)
+    explorer = build(eyes, preset="smoke") if name == "soft_label_head" else build()
+    axes, first, before = explorer._scene.figure.axes, explorer.image.value, figures()
+
+    def state():
+        return [(axis.get_xlim(), axis.get_ylim(), len(axis.get_children())) for axis in axes]
+
+    fixed = state()
+    for control in explorer.controls.values():
+        usual, pictures = control.value, set()
+        for control.value in ends(control):
+            pictures.add(bytes(explorer.image.value))
+            assert state() == fixed
+        assert len(pictures) == 2
+        control.value = usual
+    assert explorer.image.value == first, "an earlier drawing was left behind"
+    for end in (0, 1):
+        for control in explorer.controls.values():
+            control.value = ends(control)[end]
+    assert np.asarray(Image.open(io.BytesIO(explorer.image.value))).std() > 10
+    assert figures() <= before and not plt.get_fignums()
+
+
+def test_an_explorer_carries_a_still_picture():
+    explorer = explorers.daw()
+    assert explorer._repr_mimebundle_()["image/png"] == explorer.image.value

@@ -1,0 +1,54 @@
+"""Schedules, augmentation and the choice of hardware."""
+
+import numpy as np
+import pytest
+import torch
+
+from capkit.training.augmentation import augment
+from capkit.training.hardware import choose_precision
+from capkit.training.inputs import as_pixels, normalised
+from capkit.training.schedules import learning_rate
+from capkit.training.settings import Settings
+
+
+@pytest.mark.parametrize(("epochs", "patience"), [(100, 7), (30, 2)])
+def test_plateau_is_torchs_with_patience_in_proportion(epochs, patience):
+    settings, kappas = Settings(schedule="plateau", epochs=epochs), []
+    optimiser = torch.optim.SGD([torch.zeros(1)], lr=settings.lr)
+    oracle = torch.optim.lr_scheduler.ReduceLROnPlateau(optimiser, "max", 0.2, patience, 0, eps=0)
+    for kappa in np.random.default_rng(0).uniform(size=epochs):
+        oracle.step(kappa)
+        kappas.append(kappa)
+        assert learning_rate(settings, 0, kappas) == pytest.approx(optimiser.param_groups[0]["lr"], abs=0)
+
+
+def test_one_cycle_rises_to_the_rate_and_falls_to_nothing():
+    rates = [learning_rate(Settings(lr=1), done, []) for done in (0, 0.15, 0.575, 1)]
+    assert rates == pytest.approx([0.04, 1, 0.5, 0])
+
+
+@pytest.mark.parametrize("strength", ["light", "strong"])
+def test_each_image_is_changed_in_its_own_way_and_keeps_its_lesion(strength):
+    images = torch.zeros(64, 3, 64, 64)
+    images[:, :, 18:24, 18:24] = 0.8
+    changed = augment(images, strength)
+    lesions = changed[:, 0] > 0.3
+    assert changed.min() >= 0 and changed.max() <= 1
+    assert ((lesions.sum((1, 2)) - 36).abs() < 20).all()
+    assert len({tuple((lesion.nonzero()[0] >= 32).tolist()) for lesion in lesions}) == 4
+
+
+def test_normalising_is_channels_last_and_can_be_undone():
+    pixels = torch.randint(256, (2, 8, 8, 3), dtype=torch.uint8)
+    images = normalised(pixels, torch.device("cpu"))
+    assert images.is_contiguous(memory_format=torch.channels_last)
+    assert (as_pixels(images) == pixels.numpy()).all()
+
+
+def test_half_precision_is_chosen_only_where_it_is_native(monkeypatch):
+    for native, expected in ((True, "bf16"), (False, "fp32")):
+        monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda native=native: native)
+        assert choose_precision(torch.device("cpu")) == expected
+    for generation, expected in ((9, "bf16"), (7, "fp16"), (6, "fp32")):
+        monkeypatch.setattr(torch.cuda, "get_device_capability", lambda g=generation: (g, 0))
+        assert choose_precision(torch.device("cuda")) == expected
