@@ -7,13 +7,18 @@ __version__ = "0.1.0"
 
 __all__ = [
     "AGGD",
+    "Audit",
     "Dataset",
     "Method",
     "Run",
+    "audit",
     "compare",
     "daw_loss",
     "decide",
+    "estimate",
+    "fetch",
     "gamma_schedule",
+    "grade_order",
     "grading_costs",
     "intervals",
     "load",
@@ -25,23 +30,29 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from capkit.auditing import Audit, audit
     from capkit.data.catalogue import load
     from capkit.data.dataset import Dataset
-    from capkit.evaluation import decide, grading_costs, intervals, score
+    from capkit.data.download import fetch
+    from capkit.evaluation import decide, grade_order, grading_costs, intervals, score
     from capkit.methods.base import Method
     from capkit.objectives import AGGD, daw_loss, gamma_schedule, mmd2, soft_labels
     from capkit.training.comparison import compare
+    from capkit.training.estimate import estimate
     from capkit.training.run import Run, open_run
     from capkit.training.train import train
 
 # Imported on first use: torch takes seconds, which `capkit --help` should not.
 _HOMES = {
+    "auditing": ("Audit", "audit"),
+    "data.download": ("fetch",),
     "data.catalogue": ("load",),
     "data.dataset": ("Dataset",),
-    "evaluation": ("decide", "grading_costs", "intervals", "score"),
+    "evaluation": ("decide", "grade_order", "grading_costs", "intervals", "score"),
     "methods.base": ("Method",),
     "objectives": ("AGGD", "daw_loss", "gamma_schedule", "mmd2", "soft_labels"),
     "training.comparison": ("compare",),
+    "training.estimate": ("estimate",),
     "training.run": ("Run", "open_run"),
     "training.train": ("train",),
 }

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,7 +14,14 @@ from typing import Annotated, Any
 import typer
 
 import capkit
-from capkit.course.lessons import copy_lessons
+from capkit.course.lessons import copy_lessons, find_lesson, lessons
+
+WORDS = {"true": "true", "false": "false", "none": "null"}
+DATA_HELP = "A name such as simulated or idrid, a folder, or a label table."
+Loading = Annotated[
+    list[str] | None,
+    typer.Option("--load", metavar="KEY=VALUE", help="A keyword of capkit.load; may be repeated."),
+]
 
 app = typer.Typer(
     help="Ordinal grading of retinal photographs, for teaching and research, not diagnosis.",
@@ -49,7 +57,8 @@ def lab(context: typer.Context) -> None:
 def train(
     recipe: Annotated[str, typer.Argument(help="Such as cap-wae, detach-daw, ce or daw.")],
     out: Annotated[Path, typer.Option(help="The run folder. The same command again resumes.")],
-    data: Annotated[str, typer.Option(help="simulated, idrid, auto or a folder.")] = "simulated",
+    data: Annotated[str, typer.Option(help=DATA_HELP)] = "simulated",
+    loading: Loading = None,
     preset: Annotated[str, typer.Option(help="smoke, laptop or paper.")] = "laptop",
     seed: Annotated[int, typer.Option(help="Sets the validation split and the training.")] = 0,
     settings: Annotated[
@@ -60,18 +69,88 @@ def train(
 ) -> None:
     """Train a recipe, and print its scores with 95% intervals."""
     with _one_message():
-        chosen = {"preset": preset, "seed": seed} | _parse([*(settings or []), *(more or [])])
+        chosen: dict[str, Any] = {"preset": preset, "seed": seed}
+        chosen |= _parse([*(settings or []), *(more or [])])
         try:
-            run = capkit.train(recipe, data, out=out, **chosen)
+            loaded = capkit.load(data, **_parse(loading or []))
+            typer.echo(repr(loaded))
+            run = capkit.train(recipe, loaded, out=out, **chosen)
         except KeyboardInterrupt:
             typer.echo("Interrupted. The same command resumes from the last full epoch.", err=True)
             raise typer.Exit(130) from None
-        typer.echo(f"{run}\nKept epoch {run.best_epoch} (counted from 0) in {run.folder}")
+        typer.echo(f"{run}\nKept epoch {run.best_epoch} (counted from 0) in {out}")
         for split in run.scores.index.unique("split"):
             table = capkit.compare([run], split, list(run.scores.columns)).droplevel("run")
             typer.echo(f"\n{table.T.rename_axis(index=None, columns=split).to_string()}")
         for note in run.notes:
             typer.echo(note)
+
+
+@app.command()
+def predict(
+    run: Annotated[Path, typer.Argument(help="A run folder.")],
+    images: Annotated[list[Path], typer.Argument(help="Folders or files of photographs.")],
+    out: Annotated[Path, typer.Option(help="The CSV file to write.")],
+) -> None:
+    """Grade photographs. The exit status is 1 if any could not be read; the rest are graded."""
+    from capkit.data.photographs import find_photographs
+    from capkit.training.export import check_target, write_predictions
+
+    with _one_message():
+        grader = capkit.open_run(run)
+        # One absent file among several gets its row, like any other that cannot be read.
+        parts = [find_photographs(p) if p.is_dir() or len(images) == 1 else [p] for p in images]
+        check_target(out)
+        table = grader.predict([path for part in parts for path in part])
+        write_predictions(table, grader.grade_names, out)
+    unread = int((table["error"] != "").sum()) if "error" in table else 0
+    typer.echo(
+        f"Graded {len(table) - unread} of {len(table)} photographs into {out}. Not for diagnosis."
+    )
+    raise typer.Exit(1 if unread else 0)
+
+
+@app.command()
+def audit(data: Annotated[str, typer.Argument(help=DATA_HELP)], loading: Loading = None) -> None:
+    """Count a data set, and name its faults. The exit status is 1 if any would stop training."""
+    with _one_message():
+        report = capkit.audit(data, **_parse(loading or []))
+    typer.echo(str(report))
+    raise typer.Exit(0 if report.trainable else 1)
+
+
+@app.command()
+def fetch(name: Annotated[str, typer.Argument(help="idrid or zenodo-dr-7.")]) -> None:
+    """Download a data set to $CAPKIT_DATA. For one that needs an account, print the steps."""
+    with _one_message():
+        typer.echo(f"{name} is in {capkit.fetch(name)}\n{capkit.load(name)!r}")
+
+
+@app.command("run-lessons")
+def run_lessons(
+    out: Annotated[Path, typer.Option(help="The folder for the executed notebooks.")],
+    which: Annotated[
+        list[str] | None, typer.Argument(help="Numbers or files; all if none.")
+    ] = None,
+    parameters: Annotated[
+        list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Such as PRESET=smoke.")
+    ] = None,
+    solutions: Annotated[bool, typer.Option(help="Also run the exercises' solutions.")] = False,
+) -> None:
+    """Execute lessons with papermill. An unknown parameter, or a bad value, is an error."""
+    from capkit.course.runner import check_parameters, run_lesson
+
+    with _one_message():
+        chosen, values = (
+            [find_lesson(name) for name in which or []] or lessons(),
+            _parse(parameters or []),
+        )
+        for lesson in chosen:
+            check_parameters(lesson, values)
+        for lesson in chosen:
+            started = time.perf_counter()
+            run_lesson(lesson, out / lesson.name, values, solutions=solutions)
+            typer.echo(f"{lesson.name} passed in {time.perf_counter() - started:.0f} s")
 
 
 def _parse(pairs: list[str]) -> dict[str, Any]:
@@ -81,10 +160,10 @@ def _parse(pairs: list[str]) -> dict[str, Any]:
         key = key.replace("-", "_")
         if not equals:
             raise ValueError(f"A setting is written key=value, not {pair!r}.")
-        if key in ("recipe", "data", "out", "on_epoch"):
-            raise ValueError(f"{key} cannot be given with --set: see capkit train --help.")
+        if key in ("recipe", "data", "source", "out", "on_epoch", "whole"):
+            raise ValueError(f"{key} cannot be given as key=value: see --help.")
         try:
-            settings[key] = json.loads(text.lower().replace("none", "null"))
+            settings[key] = json.loads(WORDS.get(text.lower(), text))
         except ValueError:
             try:
                 settings[key] = float(text)  # such as .5, which is not JSON

@@ -46,13 +46,29 @@ def quick(eyes):
 
 
 @pytest.fixture
+def clinic(photograph, tmp_path):
+    """Write a table's text and its photographs; gives the table's path."""
+
+    def write(text, names=("a.jpg", "b.jpg", "c.jpg", "d.jpg"), table="labels.csv"):
+        for seed, name in enumerate(names):
+            photograph(f"clinic/{name}", seed)
+        path = tmp_path / "clinic" / table
+        path.write_bytes(text.encode() if isinstance(text, str) else text)
+        return path
+
+    return write
+
+
+@pytest.fixture
 def photograph(tmp_path):
     """Write a noisy orange disc of diameter 100 on a black 200 × 120 frame."""
 
     def write(name="eye.png", seed=0):
         y, x = np.mgrid[:120, :200]
         disc = (x - 120) ** 2 + (y - 60) ** 2 < 50**2
-        colour = np.array([180, 90, 40]) + np.random.default_rng(seed).integers(60, size=(120, 200, 3))
+        colour = np.array([180, 90, 40]) + np.random.default_rng(seed).integers(
+            60, size=(120, 200, 3)
+        )
         path = tmp_path / name
         path.parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray((colour * disc[..., None]).astype(np.uint8)).save(path)

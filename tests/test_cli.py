@@ -8,13 +8,11 @@ from typer.testing import CliRunner
 import capkit
 from capkit.cli import app
 from capkit.course.lessons import lessons
-from capkit.training import train as training
 
 
 @pytest.fixture
-def command(eyes, tmp_path, monkeypatch):
-    monkeypatch.setattr(training, "load", lambda name: eyes if name == "simulated" else capkit.load(name))
-    common = ["--preset", "smoke", "--out", str(tmp_path / "run")]
+def command(tmp_path):
+    common = ["--load", "n=60", "--preset", "smoke", "--out", str(tmp_path / "run")]
     return lambda line: CliRunner().invoke(app, ["train", *common, *line.split()])
 
 
@@ -22,7 +20,9 @@ def test_train_takes_settings_and_prints_scores(command, tmp_path):
     result = command("daw --seed 3 --set task=dme lr=1e-2 --set frozen=True --set gamma_end=.5")
     assert result.exit_code == 0, result.output
     run = capkit.open_run(tmp_path / "run")
-    assert {"task": "dme", "lr": 0.01, "frozen": True, "gamma_end": 0.5}.items() <= run.config["settings"].items()
+    assert {"task": "dme", "lr": 0.01, "frozen": True, "gamma_end": 0.5}.items() <= run.config[
+        "settings"
+    ].items()
     assert "seed 3" in result.stdout and capkit.compare([run])["qwk"].item() in result.stdout
 
 
@@ -32,7 +32,7 @@ def test_train_takes_settings_and_prints_scores(command, tmp_path):
         ("capwae", "Did you mean 'cap-wae'"),
         ("ce --preset laptp", "Did you mean 'laptop'"),
         ("ce --data idird", "Did you mean 'idrid'"),
-        ("ce --data idrid", "IDRiD is not in"),
+        ("ce --data idrid", "idrid is not in"),
         ("ce --set epoch=3", "Did you mean 'epochs'"),
         ("ce --set epochs=many", "epochs must be a whole number"),
         ("ce --set epochs=0", "epochs must be at least 1"),
@@ -54,12 +54,18 @@ def test_bad_input_is_one_message_and_leaves_no_folder(command, tmp_path, line, 
 
 
 def test_weights_that_cannot_be_downloaded_are_an_error(tmp_path):
-    script = (
-        "import capkit, sys; from capkit.cli import app; from capkit.training import train;"
-        "train.load = lambda name: capkit.load(n=20); app(sys.argv[1:])"
-    )
     offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "hub")}
-    line = [sys.executable, "-c", script, "train", "ce", "--out", tmp_path / "run"]
+    line = [
+        sys.executable,
+        "-m",
+        "capkit",
+        "train",
+        "ce",
+        "--load",
+        "n=20",
+        "--out",
+        tmp_path / "run",
+    ]
     result = subprocess.run(line, env=offline, capture_output=True, text=True)
     assert result.returncode == 1 and "Could not download the pretrained weights" in result.stderr
     assert "Traceback" not in result.stderr and not (tmp_path / "run").exists()

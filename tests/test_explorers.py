@@ -24,7 +24,9 @@ def figures():
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
-@pytest.mark.parametrize("name", ["aggd", "mmd", "soft_labels", "soft_label_head", "daw", "schedule", "maoc"])
+@pytest.mark.parametrize(
+    "name", ["aggd", "mmd", "soft_labels", "soft_label_head", "daw", "schedule", "maoc"]
+)
 def test_every_control_at_both_ends(name, eyes):
     build = getattr(explorers, name)
     explorer = build(eyes, preset="smoke") if name == "soft_label_head" else build()
@@ -36,7 +38,8 @@ def test_every_control_at_both_ends(name, eyes):
     fixed = state()
     for control in explorer.controls.values():
         usual, pictures = control.value, set()
-        for control.value in ends(control):
+        for value in ends(control):
+            control.value = value
             pictures.add(bytes(explorer.image.value))
             assert state() == fixed
         assert len(pictures) == 2

@@ -23,13 +23,15 @@ def check(attempt: Callable[[], Any], expected: Any, hint: str, tolerance: float
     """Compare `attempt()` with `expected`. An attempt that gives None or `...` is unsolved."""
     try:
         answer = attempt()
-        if answer is None or answer is ...:
+        if any(part is None or part is ... for part in (answer if isinstance(answer, list) else [answer])):
             return Verdict(False, "Not solved yet. Replace the ... and run the cell again.")
         got, wanted = _numbers(answer), _numbers(expected)
     except Exception as error:  # whatever the reader's code raises
         return Verdict(False, f"Your code raised {type(error).__name__}: {error}\nHint: {hint}")
     if got.shape != wanted.shape:
-        return Verdict(False, f"Not yet: the shape is {got.shape}, not {wanted.shape}.\nHint: {hint}")
+        return Verdict(
+            False, f"Not yet: the shape is {got.shape}, not {wanted.shape}.\nHint: {hint}"
+        )
     if not np.allclose(got, wanted, rtol=tolerance, atol=tolerance):
         shown = np.array2string(got, precision=3, threshold=10)
         return Verdict(False, f"Not yet: you got {shown}.\nHint: {hint}")

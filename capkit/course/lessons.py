@@ -3,6 +3,8 @@
 import shutil
 from pathlib import Path
 
+from capkit.data.names import unknown_name
+
 PACKAGE = Path(__file__).parents[1]
 
 
@@ -14,6 +16,16 @@ def lessons_folder() -> Path:
 
 def lessons(folder: Path | None = None) -> list[Path]:
     return sorted((folder or lessons_folder()).glob("[0-9][0-9]_*.ipynb"))
+
+
+def find_lesson(name: str) -> Path:
+    """A lesson by its number, or a notebook by its path."""
+    numbered = {int(path.name[:2]): path for path in lessons()}
+    if name.isdecimal() and int(name) in numbered:
+        return numbered[int(name)]
+    if not Path(name).is_file():
+        raise unknown_name("lesson", name, (f"{number:02d}" for number in numbered))
+    return Path(name)
 
 
 def copy_lessons(folder: Path) -> list[Path]:

@@ -3,6 +3,9 @@
 from inspect import cleandoc
 from typing import Any
 
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import stats
 from IPython.display import Markdown, display
 
 from capkit.data.catalogue import load
@@ -32,6 +35,16 @@ def begin(data: str, preset: str, seed: int, **switches: Any) -> Dataset:
         print("IDRiD is not in $CAPKIT_DATA/idrid, so this lesson uses simulated eyes.")
     print(loaded)
     return loaded
+
+
+def difference(new: ArrayLike, old: ArrayLike) -> str:
+    """Words for the mean of `new − old`, paired by seed, with a 95% Student's t interval."""
+    gaps = np.asarray(new, dtype=float) - np.asarray(old, dtype=float)
+    reach = stats.t.ppf(0.975, len(gaps) - 1) * stats.sem(gaps)
+    low, high = gaps.mean() - reach, gaps.mean() + reach
+    verdict = "a gain" if low > 0 else "a loss" if high < 0 else "within noise"
+    interval = f"95% interval {low:+z.3f} to {high:+z.3f} over {len(gaps)} seeds"
+    return f"{gaps.mean():+z.3f} ({interval}), which is **{verdict}**"
 
 
 def say(text: str) -> None:

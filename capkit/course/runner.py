@@ -1,6 +1,7 @@
 """Run a lesson under papermill, more strictly than papermill would."""
 
 import ast
+import os
 import re
 import tempfile
 from collections.abc import Mapping
@@ -61,7 +62,7 @@ def run_lesson(
             raise TimeoutError(f"A cell of {lesson.name} ran for over {cell_seconds} s.") from error
     out.parent.mkdir(parents=True, exist_ok=True)
     with replacing(out) as draft:
-        nbformat.write(_tidied(done), draft)
+        nbformat.write(_tidied(done, os.path.realpath(scratch)), draft)
 
 
 def _with_solutions(cells: list[Any]) -> list[Any]:
@@ -73,12 +74,14 @@ def _with_solutions(cells: list[Any]) -> list[Any]:
             verdict = ast.unparse(ast.parse(cell.source).body[-1])
         if "solution" in tags:
             code = "\n".join(re.findall(r"```python\n(.*?)```", cell.source, re.DOTALL))
-            result.append(nbformat.v4.new_code_cell(f"{code}\nverdict = {verdict}\nassert verdict, verdict"))
+            result.append(
+                nbformat.v4.new_code_cell(f"{code}\nverdict = {verdict}\nassert verdict, verdict")
+            )
     return result
 
 
-def _tidied(notebook: Any) -> Any:
-    """Without widgets, which GitHub cannot show, and without papermill's time stamps."""
+def _tidied(notebook: Any, folder: str) -> Any:
+    """Without widgets, which GitHub cannot show, time stamps, or the folder that it ran in."""
     notebook.metadata = {name: notebook.metadata[name] for name in ("kernelspec", "language_info")}
     for cell in notebook.cells:
         cell.metadata = {"tags": cell.metadata["tags"]} if cell.metadata.get("tags") else {}
@@ -91,7 +94,7 @@ def _tidied(notebook: Any) -> Any:
                 outputs.append(output)
         for output in outputs:
             if "text" in output:  # keep the last state of a progress bar
-                output.text = re.sub(r"[^\n]*\r(?!\n)", "", output.text)
+                output.text = re.sub(r"[^\n]*\r(?!\n)", "", output.text).replace(folder, ".")
         if outputs:
             cell.outputs = outputs
     return notebook

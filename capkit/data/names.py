@@ -1,9 +1,32 @@
-"""One wording for every misspelt name."""
+"""Names as people type them, and one wording for every misspelt one."""
 
+import re
+import unicodedata
 from collections.abc import Iterable
 from difflib import get_close_matches
 
 MOST_LISTED = 12
+
+
+def plain(text: str) -> str:
+    """Lower-case words and numbers with one space between: "PatientID" is "patient id"."""
+    spaced = re.sub(
+        r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})", " ", folded(text, case=False)
+    )
+    return " ".join(re.findall(r"[^\W\d_]+|\d+", spaced.casefold()))
+
+
+def folded(text: str, *, case: bool = True) -> str:
+    """The same for any letter case, and for the two ways in which systems store an accent."""
+    composed = unicodedata.normalize("NFC", text)
+    return composed.casefold() if case else composed
+
+
+def some_of(names: Iterable[object]) -> str:
+    """A list for a message, cut short if long."""
+    every = [str(name) for name in names]
+    more = f" and {len(every) - MOST_LISTED} more" if len(every) > MOST_LISTED else ""
+    return ", ".join(every[:MOST_LISTED]) + more
 
 
 def unknown_name(kind: str, name: object, valid: Iterable[object]) -> ValueError:

@@ -126,7 +126,9 @@ class _Eye:
         for exudate in range(lesions.exudates):
             beyond = abs(self.random.normal(0, 0.35)) if exudate else 0
             distance = (lesions.exudate_distance + beyond) * DISC_DIAMETER
-            at = self.macula + cmath.rect(distance, bearing + self.random.normal(0, 0.09) / distance)
+            at = self.macula + cmath.rect(
+                distance, bearing + self.random.normal(0, 0.09) / distance
+            )
             self._blot(at, uniform(0.007, 0.018), (252, 222, 105), 170)
         # Drusen and dust on the lens are no disease, but can be taken for one.
         for _ in range(self.random.poisson(1.5)):
@@ -135,7 +137,9 @@ class _Eye:
             self._spot(self._somewhere(), uniform(0.008, 0.02), (70, 45, 35), 80)
 
     def _somewhere(self, quadrant: int | None = None) -> complex:
-        turns = self.random.uniform() if quadrant is None else (quadrant + self.random.uniform()) / 4
+        turns = (
+            self.random.uniform() if quadrant is None else (quadrant + self.random.uniform()) / 4
+        )
         return cmath.rect(0.88 * math.sqrt(self.random.uniform(0.02, 1)), 2 * math.pi * turns)
 
     def _tangle(self, at: complex, strands: int, reach: float) -> None:

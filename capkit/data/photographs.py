@@ -1,17 +1,20 @@
 """From a file to the square of pixels that a network sees."""
 
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 Pixels = NDArray[np.uint8]
 
 SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff")
+FORMATS = ("JPEG", "PNG", "TIFF")
 MOST_PIXELS = 80_000_000  # IDRiD's camera gives 12 million
+WHITES = tuple(2**bits - 1 for bits in (1, 8, 10, 12, 14, 16))
 THUMBNAIL = 64
 DIMMEST_RETINA = 16  # of 255
 
@@ -29,6 +32,8 @@ def prepare(path: str | Path, size: int, crop: bool = True) -> Prepared:
     thumbnail = picture.resize((THUMBNAIL, THUMBNAIL), Image.Resampling.BOX)
     box = retina_box(np.asarray(picture)) if crop else None
     kept = picture.crop(box)
+    if max(kept.size) > 16 * min(kept.size):  # padding a long strip square would fill the memory
+        kept.thumbnail((size, size))
     side = max(kept.size)
     square = Image.new("RGB", (side, side))
     square.paste(kept, ((side - kept.width) // 2, (side - kept.height) // 2))
@@ -50,39 +55,67 @@ def retina_box(pixels: Pixels) -> tuple[int, int, int, int] | None:
     return int(columns[0]), int(rows[0]), int(columns[-1]) + 1, int(rows[-1]) + 1
 
 
+def brightness(thumbnail: Pixels) -> float:
+    """The level that a tenth of the frame exceeds, which a black border does not lower."""
+    light = thumbnail.max(-1).ravel()
+    return float(np.partition(light, tenth := len(light) * 9 // 10)[tenth])
+
+
 def find_photographs(source: str | Path | Iterable[str | Path]) -> list[Path]:
     """The photographs in and below a folder, or the files given, in their order."""
     if not isinstance(source, str | Path):
         found = [Path(path).expanduser() for path in source]
     elif (folder := Path(source).expanduser()).is_dir():
-        found = [
-            path
-            for path in sorted(folder.rglob("*"))
-            if path.suffix.lower() in SUFFIXES
-            and path.is_file()
-            and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-        ]
-    else:
+        found = photographs_in(folder)
+    elif folder.exists():
         found = [folder]
+    else:
+        raise FileNotFoundError(f"There is no file or folder {folder}.")
     if not found:
         raise ValueError(f"No photographs ({', '.join(SUFFIXES)}) in {source}.")
     return found
 
 
+def photographs_in(folder: Path) -> list[Path]:
+    """Sorted. Links to folders are followed, since large data sets are often linked in."""
+    found, seen = [], set()
+    for parent, folders, files in os.walk(folder, followlinks=True):
+        if (real := os.path.realpath(parent)) in seen:
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = sorted(name for name in folders if not is_hidden(name))
+        wanted = [name for name in files if name.lower().endswith(SUFFIXES)]
+        found += [Path(parent, name) for name in wanted if not is_hidden(name)]
+    return sorted(found)
+
+
+def is_hidden(name: str) -> bool:
+    """Also true of the shadow copies that macOS puts in a zip file."""
+    return name.startswith((".", "__MACOSX"))
+
+
 def _decode(path: str | Path, size: int) -> Image.Image:
     try:
-        with Image.open(path) as file:
+        with Image.open(path, formats=FORMATS) as file:
             if file.width * file.height > MOST_PIXELS:
-                raise ValueError(f"it has more than {MOST_PIXELS:,} pixels")
+                raise Image.DecompressionBombError
             # A JPEG decodes several times faster at a reduced scale. Leave room for the crop.
             enough = max(size, 224) * 3 // 2
             file.draft("RGB", (enough, enough))
             picture = ImageOps.exif_transpose(file)
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         reason = getattr(error, "strerror", None) or error
+        if isinstance(error, UnidentifiedImageError):
+            reason = "it is not a JPEG, PNG or TIFF picture"
+        if isinstance(error, Image.DecompressionBombError):
+            reason = f"it has more than {MOST_PIXELS:,} pixels"
         raise ValueError(f"Cannot read the photograph {path}: {reason}.") from error
-    if picture.mode.startswith("I"):  # Pillow would clip 16-bit grey to white
-        picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
+    if picture.mode.startswith(("I", "F")):
+        # Pillow would clip deep grey to white. X-rays often fill only 10 to 14 of their 16 bits.
+        values = np.nan_to_num(np.asarray(picture, dtype=np.float32)).clip(0)
+        white = next((w for w in WHITES if w >= values.max()), values.max())
+        picture = Image.fromarray((values * (255 / white)).round().astype(np.uint8))
     if picture.has_transparency_data:
         black = Image.new("RGBA", picture.size, "black")
         picture = Image.alpha_composite(black, picture.convert("RGBA"))

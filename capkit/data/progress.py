@@ -9,7 +9,9 @@ from tqdm import tqdm
 
 def progress_bar(items: Iterable[Any] | None, title: str, shown: bool, **options: Any) -> Any:
     # Jupyter paints standard error red.
-    stream = sys.stdout if "ipykernel" in sys.modules else sys.stderr
+    notebook = "ipykernel" in sys.modules
+    stream = sys.stdout if notebook else sys.stderr
+    pause = 0.5 if notebook or stream.isatty() else 30  # a log file keeps every update
     layout = "{desc} {percentage:3.0f}%|{bar:12}| {elapsed}<{remaining}{postfix}"
-    options = {"file": stream, "bar_format": layout, "mininterval": 0.5} | options
+    options = {"file": stream, "bar_format": layout, "mininterval": pause} | options
     return tqdm(items, desc=title, disable=not shown, **options)

@@ -9,11 +9,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from capkit.data.dataset import DME_GRADES, DR_GRADES, Dataset
+from capkit.data.dataset import Dataset
 from capkit.data.lesions import Lesions, draw_lesions
 from capkit.data.names import unknown_name
 from capkit.data.painting import CAMERAS, paint
 from capkit.data.progress import progress_bar
+from capkit.data.scales import DME_GRADES, DR_GRADES
 from capkit.data.storage import cache_folder, replacing
 
 PAINTING = 1  # raise when `paint` changes its output
@@ -58,8 +59,8 @@ def simulate(
         whole = name in ("n", "seed")
         kind = int | np.integer if whole else int | float | np.number
         if not (isinstance(value, kind) and low <= value <= high):  # type: ignore[operator]
-            number = "a whole number" if whole else "a number"
-            raise ValueError(f"{name} must be {number} from {low} to {high}, not {value!r}.")
+            wanted = "a whole number" if whole else "a number"
+            raise ValueError(f"{name} must be {wanted} from {low} to {high}, not {value!r}.")
     for unknown in set(cameras.values()) - set(CAMERAS):
         raise unknown_name("camera", unknown, CAMERAS)
 

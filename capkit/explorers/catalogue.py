@@ -7,7 +7,8 @@ from typing import Any
 import ipywidgets
 import numpy as np
 
-from capkit.data.dataset import DR_GRADES, Dataset
+from capkit.data.dataset import Dataset
+from capkit.data.scales import DR_GRADES
 from capkit.explorers.explorer import Explorer
 from capkit.plots import scenes
 from capkit.training.train import train

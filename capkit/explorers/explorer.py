@@ -5,6 +5,7 @@ from typing import Any
 
 import ipywidgets
 import numpy as np
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from PIL import Image
 
 from capkit.plots.scenes import Scene
@@ -15,7 +16,7 @@ class Explorer(ipywidgets.VBox):
 
     def __init__(self, scene: Scene, **controls: ipywidgets.ValueWidget) -> None:
         self.controls, self._scene = controls, scene
-        self._canvas: Any = scene.figure.canvas
+        self._canvas = FigureCanvasAgg(scene.figure)
         # Laying out axes and their text is most of the work, so it is done once.
         self._canvas.draw()
         self._background = self._canvas.copy_from_bbox(scene.figure.bbox)

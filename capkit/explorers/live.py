@@ -9,7 +9,9 @@ from IPython.display import DisplayHandle
 from capkit.plots.results import curves
 
 
-def live_curves(groups: Mapping[str, Sequence[str]] | None = None) -> Callable[[pd.DataFrame], None]:
+def live_curves(
+    groups: Mapping[str, Sequence[str]] | None = None,
+) -> Callable[[pd.DataFrame], None]:
     """An `on_epoch` for `capkit.train` that keeps one `plots.curves` picture up to date.
 
     Epochs shorter than half a second are drawn every other second, lest drawing outlast training.

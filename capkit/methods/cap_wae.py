@@ -39,7 +39,7 @@ class Prior(nn.Module):
 
 
 class CapWae(Method):
-    """Eq. 13. The defaults are the paper's; docs/reference.md explains each setting."""
+    """Eq. 13. The defaults are the paper's; docs/settings.md explains each setting."""
 
     prototypes: Tensor
     seen: Tensor
@@ -87,7 +87,9 @@ class CapWae(Method):
         head_sizes = {self.task: self.num_grades}
         head_sizes |= {"log_sigma": 2} if soft_labels in ("learned", "kl") else {}
         head_sizes |= {"severity": 1} if ordinal else {}
-        self.heads = nn.ModuleDict({name: _mlp(latent_dim, 128, n) for name, n in head_sizes.items()})
+        self.heads = nn.ModuleDict(
+            {name: _mlp(latent_dim, 128, n) for name, n in head_sizes.items()}
+        )
         self.supervised = ["ce"] + ["ag"] * (soft_labels != "off") + ["orm"] * ordinal
         self.log_variances = nn.Parameter(torch.zeros(len(self.supervised))) if adaptive else None
         self.register_buffer("prototypes", torch.zeros(self.num_grades, latent_dim))

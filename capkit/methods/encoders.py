@@ -18,18 +18,22 @@ class Encoder(nn.Module):
     stages and standardises them: the earlier ones still respond to small lesions.
     """
 
-    def __init__(self, name: str, size: int, weights: str, fixed_stages: int = 0, pooling: str = "last") -> None:
+    def __init__(
+        self, name: str, size: int, weights: str, fixed_stages: int = 0, pooling: str = "last"
+    ) -> None:
         super().__init__()
-        self.network = _tiny(weights) if name == "tiny" else _from_timm(name, size, weights)
+        self.network: Any = _Tiny(weights) if name == "tiny" else _from_timm(name, size, weights)
         self.by_stage = pooling == "stages"
         if self.by_stage and not hasattr(self.network, "forward_intermediates"):
             raise ValueError(f"{name} does not expose its stages: set pooling='last'.")
         self._fixed = _leading_modules(self.network, fixed_stages)
         for module in self._fixed:
             module.requires_grad_(False)
+        self.standardise: nn.Module = nn.Identity()
         with torch.no_grad():
-            self.width: int = self.eval()._pooled(torch.zeros(1, 3, size, size)).shape[1]
-        self.standardise = nn.BatchNorm1d(self.width) if self.by_stage else nn.Identity()
+            self.width: int = self.eval()(torch.zeros(1, 3, size, size)).shape[1]
+        if self.by_stage:
+            self.standardise = nn.BatchNorm1d(self.width)
         self.train()
 
     def train(self, mode: bool = True) -> Self:
@@ -39,14 +43,17 @@ class Encoder(nn.Module):
         return self
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.standardise(self._pooled(images))
+        return self.from_maps(self.feature_maps(images))
 
-    def _pooled(self, images: Tensor) -> Tensor:
-        network: Any = self.network
-        if not self.by_stage:
-            return network(images)
-        stages = network.forward_intermediates(images, indices=3, intermediates_only=True)
-        return torch.cat([maps.mean((2, 3)) for maps in stages], dim=1)
+    def feature_maps(self, images: Tensor) -> list[Tensor]:
+        if self.by_stage:
+            return self.network.forward_intermediates(images, indices=3, intermediates_only=True)
+        return [self.network.forward_features(images)]
+
+    def from_maps(self, maps: list[Tensor]) -> Tensor:
+        if self.by_stage:
+            return self.standardise(torch.cat([stage.mean((2, 3)) for stage in maps], dim=1))
+        return self.network.forward_head(maps[0])
 
 
 class Neck(nn.Sequential):
@@ -57,29 +64,25 @@ class Neck(nn.Sequential):
         self.width = width
 
 
-class _LocalContrast(nn.Module):
-    """Lesions are small and lighting is not, so without this a few epochs learn only lighting."""
+class _Tiny(nn.Module):
+    """Three small convolutions, with the two halves of a timm network."""
 
-    def forward(self, images: Tensor) -> Tensor:
+    def __init__(self, weights: str) -> None:
+        super().__init__()
+        if weights != "random":
+            raise ValueError("The 'tiny' encoder has no trained weights: set weights=random.")
+        self.stages, self.standardise = nn.Sequential(), nn.BatchNorm1d(128)
+        for a, b in ((3, 16), (16, 32), (32, 64)):
+            self.stages.extend([nn.Conv2d(a, b, 3, 2, 1, bias=False), nn.BatchNorm2d(b), nn.ReLU()])
+
+    def forward_features(self, images: Tensor) -> Tensor:
+        # Lesions are small and lighting is not, so without this a few epochs learn only lighting.
         around = nn.functional.avg_pool2d(images, 3, 1, 1, count_include_pad=False)
-        return torch.tanh(8 * (images - around))
+        return self.stages(torch.tanh(8 * (images - around)))
 
-
-class _MeanAndPeak(nn.Module):
-    """The mean counts lesions; the maximum notices a single one."""
-
-    def forward(self, maps: Tensor) -> Tensor:
-        return torch.cat([maps.mean((2, 3)), maps.amax((2, 3))], dim=1)
-
-
-def _tiny(weights: str) -> nn.Module:
-    if weights != "random":
-        raise ValueError("The 'tiny' encoder has no trained weights: set weights=random.")
-    stages = [
-        nn.Sequential(nn.Conv2d(a, b, 3, 2, 1, bias=False), nn.BatchNorm2d(b), nn.ReLU())
-        for a, b in ((3, 16), (16, 32), (32, 64))
-    ]
-    return nn.Sequential(_LocalContrast(), *stages, _MeanAndPeak(), nn.BatchNorm1d(128))
+    def forward_head(self, maps: Tensor) -> Tensor:
+        # The mean counts lesions; the maximum notices a single one.
+        return self.standardise(torch.cat([maps.mean((2, 3)), maps.amax((2, 3))], dim=1))
 
 
 def _from_timm(name: str, size: int, weights: str) -> nn.Module:

@@ -44,7 +44,9 @@ def histograms(samples: Mapping[str, ArrayLike], x: str, *, mark: float | None =
     return figure
 
 
-def matrices(tables: Mapping[str, pd.DataFrame], *, digits: int = 2, signed: bool = False) -> Figure:
+def matrices(
+    tables: Mapping[str, pd.DataFrame], *, digits: int = 2, signed: bool = False
+) -> Figure:
     """Tables as heat maps on one scale, with their values written in."""
     figure, axes = panels(len(tables), width=3.6, height=3.3)
     top = max(float(np.nanmax(np.abs(table.to_numpy()))) for table in tables.values()) or 1.0
@@ -63,7 +65,7 @@ def heat_map(axis: Axes, shades: np.ndarray, texts: np.ndarray, signed: bool = F
     axis.imshow(shades, cmap=colours, vmin=-float(signed), vmax=1, aspect="auto")
     for (row, column), shade in np.ndenumerate(shades):
         ink = "white" if abs(shade) > 0.55 else "black"
-        axis.text(column, row, texts[row, column], ha="center", va="center", color=ink, size=9)
+        axis.text(column, row, str(texts[row, column]), ha="center", va="center", color=ink, size=9)
 
 
 def estimates(table: pd.DataFrame, value: str, *, row: str, colour: str, **fixed: Any) -> Figure:

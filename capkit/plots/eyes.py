@@ -28,9 +28,21 @@ def photographs(
         axes[number * columns].set_ylabel(name)
         for axis, item in zip(axes[number * columns :], row, strict=False):
             if item is not None:
-                axis.imshow(prepare(item, 320, crop).pixels if isinstance(item, str | Path) else item)
+                axis.imshow(
+                    prepare(item, 320, crop).pixels if isinstance(item, str | Path) else item
+                )
     for axis, title in zip(axes, titles, strict=False):
         axis.set_title(title, fontsize=10.5)
+    return figure
+
+
+def activations(pixels: np.ndarray, maps: np.ndarray, titles: Sequence[str] = ()) -> Figure:
+    """What `Run.activation_maps` gives: photographs above, and below in grey under their maps."""
+    figure = photographs({"photograph": list(pixels), "evidence": [None] * len(pixels)}, titles)
+    for axis, picture, heat in zip(figure.axes[len(pixels) :], pixels, maps, strict=True):
+        strength = heat.clip(0) / (heat.max().clip(1e-12))
+        axis.imshow(picture[..., 1], cmap="gray")  # green shows lesions best
+        axis.imshow(strength, cmap="inferno", vmin=0, vmax=1, alpha=0.75 * strength**0.5)
     return figure
 
 

@@ -62,14 +62,18 @@ def clouds(
     unit: str = "z",
     shared: bool = True,
 ) -> Figure:
-    """A scatter panel for each titled (n, 2) array, coloured by grade, over grey points `behind`."""
+    """A panel for each titled (n, 2) array, coloured by grade, over grey points `behind`."""
     width = min(3.4, 10.5 / len(points))
     figure, axes = panels(len(points), 1, width, width + 0.4, sharex=shared, sharey=shared)
     colours = SERIES[0] if grades is None else grade_colours(len(names))[as_array(grades)]
     for axis, (title, cloud) in zip(axes, points.items(), strict=True):
         if behind is not None:
-            axis.scatter(*as_array(behind).T, s=8, color="#C8C8C8", linewidths=0)
-        axis.scatter(*as_array(cloud).T, s=11, color=colours, linewidths=0)
+            axis.scatter(
+                as_array(behind)[:, 0], as_array(behind)[:, 1], s=8, color="#C8C8C8", linewidths=0
+            )
+        axis.scatter(
+            as_array(cloud)[:, 0], as_array(cloud)[:, 1], s=11, color=colours, linewidths=0
+        )
         label(axis, title, f"{unit} 1", f"{unit} 2")
     if grades is not None:
         grade_key(figure, names)

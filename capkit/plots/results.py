@@ -17,7 +17,10 @@ from capkit.training.run import Run
 
 
 def curves(
-    history: pd.DataFrame, groups: Mapping[str, Sequence[str]] | None = None, *, best: int | None = None
+    history: pd.DataFrame,
+    groups: Mapping[str, Sequence[str]] | None = None,
+    *,
+    best: int | None = None,
 ) -> Figure:
     """A panel for each group of history columns, and a dotted line at the epoch `best`."""
     if groups is None:
@@ -29,7 +32,9 @@ def curves(
         for number, name in enumerate(names):
             if name not in history:
                 raise unknown_name("history column", name, history.columns)
-            axis.plot(history["epoch"], history[name], ".-", color=series_colour(number), label=name)
+            axis.plot(
+                history["epoch"], history[name], ".-", color=series_colour(number), label=name
+            )
         if best is not None:
             axis.axvline(best, color="black", linestyle=":", linewidth=1)
         axis.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
@@ -52,7 +57,15 @@ def confusions(pairs: Mapping[str, tuple[ArrayLike, np.ndarray]]) -> Figure:
 
 def confusion_frame(axis: Axes, size: int, title: str) -> None:
     limits = {"xlim": (-0.5, size - 0.5), "ylim": (size - 0.5, -0.5)}
-    label(axis, title, "predicted grade", "true grade", xticks=range(size), yticks=range(size), **limits)
+    label(
+        axis,
+        title,
+        "predicted grade",
+        "true grade",
+        xticks=range(size),
+        yticks=range(size),
+        **limits,
+    )
 
 
 def confusion_cells(axis: Axes, counts: np.ndarray) -> None:
@@ -62,7 +75,9 @@ def confusion_cells(axis: Axes, counts: np.ndarray) -> None:
 
 def scores(runs: Mapping[str, Run], score: str = "qwk") -> Figure:
     """One score of each run and task, on validation and on test, with 95% intervals."""
-    table = pd.concat({name: run.intervals for name, run in runs.items()}, names=["run"]).reset_index()
+    table = pd.concat(
+        {name: run.intervals for name, run in runs.items()}, names=["run"]
+    ).reset_index()
     if score not in set(table["score"]):
         raise unknown_name("score", score, table["score"].unique())
     table = table[table["score"] == score].rename(columns={"value": score})
@@ -75,7 +90,9 @@ def weights_by_epoch(weights: ArrayLike, grades: ArrayLike, names: Sequence[str]
     table, truth = as_array(weights), as_array(grades)
     figure, (each, means) = panels(2, width=4.6, height=3.5)
     easiest_first = table[:, np.argsort(-table.mean(0))].T
-    image = each.imshow(easiest_first, aspect="auto", cmap="Blues", vmin=0, vmax=1, interpolation="none")
+    image = each.imshow(
+        easiest_first, aspect="auto", cmap="Blues", vmin=0, vmax=1, interpolation="none"
+    )
     figure.colorbar(image, ax=each, label="weight")
     label(each, "Every training image", "epoch", "images, easiest first")
     for grade in np.unique(truth):

@@ -36,7 +36,9 @@ def aggd() -> Scene:
         prior, edges = objectives.AGGD(loc, shape, left, right), grid[::5]
         # The same draws under every setting, so that the bars move and do not flicker.
         counts = (levels[:, None] < prior.cdf(edges)).sum(0).diff()
-        plain.stairs(counts / len(levels) / edges.diff(), edges, fill=True, color="#BFDCEC")
+        plain.stairs(
+            (counts / len(levels) / edges.diff()).numpy(), edges.numpy(), fill=True, color="#BFDCEC"
+        )
         for axis, curve in ((plain, prior.log_prob(grid).exp()), (tails, prior.log_prob(grid))):
             axis.plot(grid, curve, color=SERIES[0], linewidth=2)
             axis.axvline(float(prior.mean), color=SERIES[1], linewidth=1)
@@ -58,7 +60,7 @@ def mmd() -> Scene:
         x = base * spread + torch.tensor([shift, 0.0])
         near = objectives.kernel_matrix(steps, steps[:1], kernel, bandwidth)[:, 0]
         gap = objectives.witness(grid, x, prior, kernel=kernel, bandwidth=bandwidth) / near[0]
-        shades = gap.view(40, 32).T
+        shades = gap.view(40, 32).T.numpy()
         plane.imshow(
             shades, cmap="RdBu_r", vmin=-0.5, vmax=0.5, extent=(-5, 5, -4, 4), origin="lower",
             aspect="auto", interpolation="nearest",
@@ -131,7 +133,9 @@ def daw() -> Scene:
 def schedule() -> Scene:
     figure, (gamma_axis, weight_axis) = panels(2, width=4.3, height=3.2)
     label(gamma_axis, "The schedule", "epoch", "γ", xlim=(0, 500), ylim=(-0.03, 1.03))
-    label(weight_axis, "An image's weight", "epoch", "p to the power γ", xlim=(0, 500), ylim=(0, 1.03))
+    label(
+        weight_axis, "An image's weight", "epoch", "p to the power γ", xlim=(0, 500), ylim=(0, 1.03)
+    )
     chances = {"easy, p = 0.9": 0.9, "doubtful, p = 0.3": 0.3, "hard, p = 0.02": 0.02}
     key(figure, list(chances), SERIES)
 
@@ -159,7 +163,7 @@ def maoc(names: Sequence[str]) -> Scene:
     def scatter(axis: Axes, z: Tensor) -> None:
         rays = [[(0, 0), tip] for tip in means(z).tolist()]
         axis.add_collection(LineCollection(rays, colors=colours, linewidths=2))
-        axis.scatter(*z.T, s=12, color=colours[grades], linewidths=0)
+        axis.scatter(z[:, 0], z[:, 1], s=12, color=colours[grades], linewidths=0)
 
     for axis, title in ((before, "Before"), (after, "After 20 steps down Eq. 12")):
         label(axis, title, "z 1", "z 2", xlim=(-3.6, 3.6), ylim=(-3.4, 3.8), aspect="equal")
@@ -188,7 +192,7 @@ def _label_frame(axis: Axes, size: int, title: str = "") -> None:
 
 def _label_bars(axis: Axes, grade: int, left: float, right: float, size: int) -> Tensor:
     target = objectives.soft_labels(torch.tensor(grade), left, right, size)
-    axis.bar(range(size), target, color=grade_colours(size))
+    axis.bar(range(size), target.tolist(), color=grade_colours(size))
     return target
 
 

@@ -55,7 +55,9 @@ def label(axis: Axes, title: str = "", x: str = "", y: str = "", **fixed: Any) -
     axis.set(xlabel=x, ylabel=y, **fixed)
 
 
-def key(figure: Figure, names: Sequence[str], colours: Sequence[Any] | np.ndarray, **look: Any) -> None:
+def key(
+    figure: Figure, names: Sequence[str], colours: Sequence[Any] | np.ndarray, **look: Any
+) -> None:
     """A legend under the panels, where it hides nothing."""
     handles = [Line2D([], [], color=colour, **look) for colour in colours[: len(names)]]
     columns = min(len(names), int(figure.get_figwidth() / 1.5))

@@ -18,7 +18,9 @@ def build_method(kind: type[Method], config: dict[str, Any], *, blank: bool = Fa
         if settings.frozen:
             return Neck(shape[0])
         weights = "random" if blank else settings.weights
-        return Encoder(settings.encoder, settings.size, weights, settings.fixed_stages, settings.pooling)
+        return Encoder(
+            settings.encoder, settings.size, weights, settings.fixed_stages, settings.pooling
+        )
 
     setup = Setup(config["data"]["counts"], shape, settings.epochs, encoder)
     return kind(setup, **filled(kind, config["settings"]))

@@ -26,7 +26,8 @@ def compare(
             raise unknown_name("score", unknown, run.scores.columns)
         run.graded(split)  # names a split that the run lacks
         text = {
-            key: "{:.2f} ({:.2f} to {:.2f})".format(*row) for key, row in run.intervals.iterrows()
+            key: "{:z.2f} ({:z.2f} to {:z.2f})".format(*row)
+            for key, row in run.intervals.iterrows()
         }
         for task in run.grade_names:
             index.append((name, task))

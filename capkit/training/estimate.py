@@ -32,7 +32,9 @@ def estimate(
         raise ValueError("A run on frozen features takes seconds: train it to see.")
     device = choose_device(shared.device)
     accelerator = new_accelerator(device, precision := choose_precision(device, shared.precision))
-    counts = {t: data.counts(t).loc["train"].tolist() for t in chosen_tasks(name, shared.task, data)}
+    counts = {
+        t: data.counts(t).loc["train"].tolist() for t in chosen_tasks(name, shared.task, data)
+    }
     config = {
         "settings": asdict(shared) | own,
         "input_shape": [3, shared.size, shared.size],
@@ -47,7 +49,9 @@ def estimate(
         seconds: list[float] = []
         while len(seconds) <= WARM_STEPS or sum(seconds[WARM_STEPS:]) < TIMED_SECONDS:
             started, inputs = time.perf_counter(), normalised(pixels, device, shared.augment)
-            record = train_step(method, optimiser, accelerator, inputs, grades, shared.lr, shared.clip)
+            record = train_step(
+                method, optimiser, accelerator, inputs, grades, shared.lr, shared.clip
+            )
             float(record["loss"])  # waits for the device
             seconds.append(time.perf_counter() - started)
     speed = shared.batch_size / float(np.median(seconds[WARM_STEPS:]))

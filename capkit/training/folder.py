@@ -36,8 +36,8 @@ def best_epoch(history: History) -> int:
 
 
 class RunFolder:
-    def __init__(self, path: str | Path) -> None:
-        self.path = Path(path).expanduser().absolute()
+    def __init__(self, path: str | Path, resumable: bool = True) -> None:
+        self.path, self.resumable = Path(path).expanduser().absolute(), resumable
 
     def has(self, name: str) -> bool:
         return (self.path / name).is_file()
@@ -92,12 +92,16 @@ class RunFolder:
             raise FileExistsError(f"{self.path} exists and is not a run. Choose a new folder.")
 
     def save_epoch(self, method: nn.Module, optimiser: Any, history: History) -> None:
+        if self.resumable:
+            self._checkpoint(method, optimiser, history)
+        self._publish(method, history)
+
+    def _checkpoint(self, method: nn.Module, optimiser: Any, history: History) -> None:
         tensors = {f"method/{name}": value for name, value in method.state_dict().items()}
         for number, state in optimiser.state_dict()["state"].items():
             tensors |= {f"optimiser/{number}/{name}": value for name, value in state.items()}
         scaler = optimiser.scaler.state_dict() if optimiser.scaler else None
         self.write_tensors(CHECKPOINT, tensors, {"history": history, "scaler": scaler})
-        self._publish(method, history)
 
     def resume(self, method: nn.Module, optimiser: Any) -> History:
         """Restore the last finished epoch, if there is one, and return the history up to it."""
@@ -111,8 +115,8 @@ class RunFolder:
             if owner == "method":
                 weights[name] = value
             else:
-                number, name = name.split("/")
-                moments.setdefault(int(number), {})[name] = value
+                index, name = name.split("/")
+                moments.setdefault(int(index), {})[name] = value
         method.load_state_dict(weights)
         parameters = [p for group in optimiser.param_groups for p in group["params"]]
         for number, state in moments.items():
@@ -166,7 +170,7 @@ class RunFolder:
             table.to_csv(draft, index=False)
 
     def read_table(self, name: str) -> pd.DataFrame:
-        return pd.read_csv(self.path / name, dtype={"path": str}, float_precision="round_trip")
+        return pd.read_csv(self.path / name, dtype={"path": str})
 
 
 def _identity(config: dict[str, Any]) -> dict[str, Any]:

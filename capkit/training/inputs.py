@@ -62,7 +62,11 @@ class FrozenEncoder(nn.Module):
 
 
 def feature_inputs(
-    photographs: Photographs, train: Tensor, settings: Settings, device: torch.device, progress: bool
+    photographs: Photographs,
+    train: Tensor,
+    settings: Settings,
+    device: torch.device,
+    progress: bool,
 ) -> tuple[Inputs, FrozenEncoder]:
     """Features from the cache, computed if need be, and the encoder that makes more like them."""
     encoder, digest = _shared_encoder(settings)
@@ -110,7 +114,9 @@ def _imagenet(device: torch.device) -> Tensor:
 
 def _shared_encoder(settings: Settings) -> tuple[Encoder, str]:
     # A local file may have been replaced since the last call.
-    build = _remembered_encoder if settings.weights in ("pretrained", "random") else _digested_encoder
+    build = (
+        _remembered_encoder if settings.weights in ("pretrained", "random") else _digested_encoder
+    )
     return build(settings.encoder, settings.size, settings.weights, settings.pooling)
 
 

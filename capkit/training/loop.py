@@ -64,7 +64,9 @@ def fit(
                 rate = learning_rate(settings, (epoch + step / steps) / settings.epochs, past_qwk)
                 inputs = examples.inputs(rows, settings.augment)
                 grades = {task: truth[rows] for task, truth in examples.grades.items()}
-                records.append(train_step(method, optimiser, accelerator, inputs, grades, rate, settings.clip))
+                records.append(
+                    train_step(method, optimiser, accelerator, inputs, grades, rate, settings.clip)
+                )
                 bar.update()
 
             row = {"epoch": epoch, "lr": rate, **_means(records, epoch)}
@@ -128,7 +130,8 @@ def _means(records: list[dict[str, Tensor | float]], epoch: int) -> dict[str, fl
 
 
 def _validate(method: Method, outputs: Tensors, examples: Examples, epoch: int) -> dict[str, float]:
-    row, kappas, surprises = {}, [], []
+    row: dict[str, float] = {}
+    kappas, surprises = [], []
     for task, probabilities in method.probabilities(outputs).items():
         if not probabilities.isfinite().all():
             raise _diverged(f"A probability for {task}", epoch)

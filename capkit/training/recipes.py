@@ -16,7 +16,13 @@ Values = Mapping[str, Any]
 # A preset may hold settings that only some methods have.
 PRESETS: dict[str, Values] = {
     "smoke": dict(
-        encoder="tiny", weights="random", size=96, epochs=4, lr=5e-3, latent_dim=32, decoder_width=16
+        encoder="tiny",
+        weights="random",
+        size=96,
+        epochs=4,
+        lr=5e-3,
+        latent_dim=32,
+        decoder_width=16,
     ),
     "laptop": dict(fixed_stages=3, pooling="stages", augment="light", decoder_width=64),
     "paper": {},
@@ -25,7 +31,12 @@ FROZEN: Values = dict(epochs=30, batch_size=32, lr=2e-3, schedule="one-cycle", l
 
 # Shaik et al. 2025, §4.2
 CAP_WAE_PAPER: Values = dict(
-    encoder="vgg16.tv_in1k", epochs=100, batch_size=32, lr=1e-4, weight_decay=1e-5, schedule="plateau"
+    encoder="vgg16.tv_in1k",
+    epochs=100,
+    batch_size=32,
+    lr=1e-4,
+    weight_decay=1e-5,
+    schedule="plateau",
 )
 # Che et al. 2022, §3. Adam is AdamW without decay.
 DETACH_PAPER: Values = dict(
@@ -79,11 +90,15 @@ def resolve(recipe: Recipe, preset: str, chosen: Values) -> tuple[Settings, dict
     if chosen.get("encoder", values.get("encoder")) != values.get("encoder"):
         # These belong to the preset's own encoder.
         values |= dict(weights="random" if chosen["encoder"] == "tiny" else "pretrained")
-        values |= dict(fixed_stages=0, pooling="last") if "resnet18" not in str(chosen["encoder"]) else {}
+        values |= (
+            dict(fixed_stages=0, pooling="last") if "resnet18" not in str(chosen["encoder"]) else {}
+        )
     if chosen.get("weights") == "random":
         values |= dict(fixed_stages=0)
     frozen = {**recipe.settings, **chosen}.get("frozen")
     values |= {**(FROZEN if frozen else {}), **recipe.settings, **chosen}
+    if frozen and preset == "smoke" and "epochs" not in chosen:
+        values |= dict(epochs=10)
     if frozen:  # features are computed once, so neither can apply
         values |= dict(augment="none", fixed_stages=0)
     settings = Settings(**filled(Settings, values))

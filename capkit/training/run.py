@@ -1,5 +1,7 @@
 """A run, read from its folder."""
 
+import os
+import warnings
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
@@ -8,15 +10,17 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from capkit.data.cache import cached_photographs, warn_uncropped
-from capkit.data.names import unknown_name
+from capkit.data.names import some_of, unknown_name
 from capkit.data.photographs import Pixels, find_photographs, prepare
+from capkit.data.progress import progress_bar
 from capkit.evaluation import intervals, score
 from capkit.methods.base import Method, Tensors
 from capkit.methods.encoders import Encoder
 from capkit.training import folder as files
+from capkit.training.activation import activation_maps
 from capkit.training.assembly import build_method
 from capkit.training.folder import RunFolder
 from capkit.training.hardware import choose_device
@@ -110,10 +114,7 @@ class Run:
 
     def graded(self, split: str = "test", task: str | None = None) -> tuple[np.ndarray, np.ndarray]:
         """The true grades (n,) and probabilities (n, C) of a held-out split, as `score` takes."""
-        task, predictions = task or next(iter(self.grade_names)), self.predictions
-        if task not in self.grade_names:
-            raise unknown_name("task", task, self.grade_names)
-        part = _split(predictions, split)
+        task, part = self._task(task), _split(self.predictions, split)
         columns = probability_columns(task, len(self.grade_names[task]))
         return part[f"true_{task}"].to_numpy(copy=True), part[columns].to_numpy(copy=True)
 
@@ -131,20 +132,45 @@ class Run:
         return method.eval()
 
     def predict(self, images: Paths) -> pd.DataFrame:
-        """Grade a folder, a file or a list of files: path, dr, dr_p0, dr_p1, …"""
+        """Grade a folder, a file or a list of files: path, dr, dr_p0, dr_p1, …
+
+        If some cannot be read, it warns; their grades are empty and a column `error` says why.
+        """
         paths = find_photographs(images)
-        grades = graded(self.method.probabilities(self.outputs(paths)))
-        grades.insert(0, "path", [str(path) for path in paths])
-        return grades
+        errors: dict[Path, str] = {}
+        outputs = self._outputs(self._batches(paths, errors))
+        table = graded(self.method.probabilities(outputs))
+        table.insert(0, "path", [str(path) for path in paths])
+        if errors:
+            warnings.warn(f"Could not read, so did not grade: {some_of(errors)}", stacklevel=2)
+            reasons = pd.Series([errors.get(path, "") for path in paths])
+            table = table.astype(dict.fromkeys(self.grade_names, "Int64"))
+            table.loc[reasons != "", table.columns[1:]] = None
+            table["error"] = reasons
+        return table
 
     def outputs(self, images: Paths) -> Tensors:
         """All that the network gives for these photographs, such as "latent" and the logits."""
-        device = choose_device()
-        try:
-            outputs = evaluate(self.method.to(device), self._batches(images, device))
-        finally:
-            self.method.cpu()
-        return {name: value.cpu() for name, value in outputs.items()}
+        return self._outputs(self._batches(find_photographs(images)))
+
+    def activation_maps(
+        self, images: Paths, task: str | None = None, grade: int | None = None
+    ) -> tuple[Pixels, np.ndarray]:
+        """The photographs as the network sees them, and where the evidence for `grade` lies.
+
+        The maps are (n, size, size), and positive for `grade`, which is by default each one's
+        predicted grade. `plots.activations` draws the pair.
+        """
+        task = self._task(task)
+        if grade is not None and grade not in range(len(self.grade_names[task])):
+            raise unknown_name("grade", grade, range(len(self.grade_names[task])))
+        pixels = list(self._batches(find_photographs(images)))
+        before, cpu = self._before_method.cpu(), torch.device("cpu")
+        maps = [
+            activation_maps(self.method, before, normalised(part, cpu), task, grade)
+            for part in pixels
+        ]
+        return np.concatenate(pixels), torch.cat(maps).numpy()
 
     def inputs(self, split: str) -> Tensor:
         """What the network was fed for a split of `table`, without augmentation, from the cache.
@@ -167,20 +193,57 @@ class Run:
         with torch.no_grad():
             return as_pixels(decoder(self.outputs(images)["latent"]))
 
-    def _batches(self, images: Paths, device: torch.device) -> Iterator[Tensor]:
-        paths, size, crop = find_photographs(images), self._settings.size, self.config["data"]["crop"]
-        with ThreadPoolExecutor() as pool:
-            for start in range(0, len(paths), EVALUATION_BATCH):
-                part = paths[start : start + EVALUATION_BATCH]
-                ready = list(pool.map(lambda path: prepare(path, size, crop), part))
-                warn_uncropped([p for p, one in zip(part, ready, strict=True) if one.whole_frame])
-                batch = normalised(np.stack([one.pixels for one in ready]), device)
-                yield self._frozen_encoder.to(device)(batch) if self._settings.frozen else batch
+    def _batches(
+        self, paths: list[Path], errors: dict[Path, str] | None = None
+    ) -> Iterator[Pixels]:
+        """Prepared as in training. Given `errors`, an unreadable one is noted there, and black."""
+        size, uncropped = self._settings.size, []
+
+        def pixels(path: Path) -> Pixels:
+            try:
+                ready = prepare(path, size, self.config["data"]["crop"])
+            except ValueError as error:
+                if errors is None:
+                    raise
+                errors[path] = str(error)
+                return np.zeros((size, size, 3), np.uint8)
+            if ready.whole_frame:
+                uncropped.append(path)
+            return ready.pixels
+
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            starts = range(0, len(paths), EVALUATION_BATCH)
+            for start in progress_bar(starts, "Grading", True, delay=5):
+                yield np.stack(list(pool.map(pixels, paths[start : start + EVALUATION_BATCH])))
+        warn_uncropped(sorted(uncropped))
+
+    def _outputs(self, batches: Iterable[Pixels]) -> Tensors:
+        device = choose_device()
+        before = self._before_method.to(device)
+        try:
+            outputs = evaluate(
+                self.method.to(device), (before(normalised(part, device)) for part in batches)
+            )
+        finally:
+            self.method.cpu()
+        return {name: value.cpu() for name, value in outputs.items()}
+
+    def _task(self, task: str | None) -> str:
+        if task is not None and task not in self.grade_names:
+            raise unknown_name("task", task, self.grade_names)
+        return task or next(iter(self.grade_names))
 
     @cached_property
-    def _frozen_encoder(self) -> FrozenEncoder:
+    def _before_method(self) -> nn.Module:
+        """The frozen encoder, if the run has one."""
+        if not self._settings.frozen:
+            return nn.Identity()
         with torch.random.fork_rng(devices=[]):
-            name, size, pooling = self._settings.encoder, self._settings.size, self._settings.pooling
+            name, size, pooling = (
+                self._settings.encoder,
+                self._settings.size,
+                self._settings.pooling,
+            )
             frozen = FrozenEncoder(Encoder(name, size, "random", pooling=pooling))
         frozen.load_state_dict(self._files.read_tensors(files.FROZEN_ENCODER)[0])
         channels_last(frozen)

@@ -16,7 +16,7 @@ from capkit.data.names import unknown_name
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """What a preset starts from; docs/reference.md explains each."""
+    """What a preset starts from; docs/settings.md explains each."""
 
     task: str = "dr"
     encoder: str = "resnet18.a1_in1k"

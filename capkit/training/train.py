@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import os
 import shutil
 import tempfile
 import weakref
@@ -50,7 +51,7 @@ def train(
 
     The same call with the same `out` resumes an interrupted run, and returns a finished one as it
     is. Without `out`, the folder is temporary and lasts as long as the returned run. `on_epoch` is
-    given the history after each epoch. docs/reference.md lists the `settings`.
+    given the history after each epoch. docs/settings.md lists the `settings`.
     """
     name, found = find_recipe(recipe)
     shared, own = resolve(found, preset, settings)
@@ -64,6 +65,7 @@ def train(
     table = with_validation(
         data.table, data.tasks[0], photographs.groups, shared.validation_fraction, seed
     )[["path", "split", *tasks]].astype(dict.fromkeys(tasks, int))
+    table["path"] = table["path"].map(os.path.abspath)
     rows = {s: torch.tensor(np.flatnonzero(table["split"] == s)) for s in ("train", "validation")}
     if shared.frozen:
         inputs, frozen = feature_inputs(photographs, rows["train"], shared, device, progress)
@@ -103,7 +105,7 @@ def train(
 
 
 def _temporary_folder() -> RunFolder:
-    folder = RunFolder(tempfile.mkdtemp(prefix="capkit-"))
+    folder = RunFolder(tempfile.mkdtemp(prefix="capkit-"), resumable=False)
     weakref.finalize(folder, shutil.rmtree, folder.path, ignore_errors=True)
     return folder
 
@@ -112,7 +114,7 @@ def _describe(
     data: Dataset, table: pd.DataFrame, tasks: tuple[str, ...], photographs: Photographs
 ) -> dict[str, Any]:
     # Contents and not paths, so that a data set may move between a run and its resumption.
-    labels = data.table[["split", *tasks]].to_numpy().tolist()
+    labels = data.table.filter(["split", *tasks, "patient"]).to_numpy().tolist()
     contents = repr((photographs.fingerprint, labels, data.crop))
     train = table[table["split"] == "train"]
     names = {task: list(data.grade_names[task]) for task in tasks}
@@ -142,4 +144,4 @@ def _finish(folder: RunFolder, method: Method, inputs: Inputs, table: pd.DataFra
             }
     folder.write_table(files.PREDICTIONS, predictions)
     folder.write_json(files.SCORES, scores)  # last, because it marks the run as finished
-    (folder.path / files.CHECKPOINT).unlink()
+    (folder.path / files.CHECKPOINT).unlink(missing_ok=True)

@@ -34,7 +34,21 @@ def test_other_encodings_give_the_same_pixels(photograph, tmp_path):
     Image.fromarray(np.asarray(grey).astype(np.uint16) * 257).save(tmp_path / "deep.tif")
     grey.rotate(90, expand=True).save(tmp_path / "turned.png", exif=turned)
     for name in ("alpha.png", "deep.tif", "turned.png"):
-        assert (prepare(tmp_path / name, 48).pixels == prepare(tmp_path / "grey.png", 48).pixels).all()
+        assert (
+            prepare(tmp_path / name, 48).pixels == prepare(tmp_path / "grey.png", 48).pixels
+        ).all()
+
+
+def test_a_picture_that_fills_twelve_of_sixteen_bits_is_not_black(photograph, tmp_path):
+    grey = np.asarray(Image.open(photograph()).convert("L"))
+    Image.fromarray(grey.astype(np.uint16) * 16).save(tmp_path / "xray.png")
+    assert prepare(tmp_path / "xray.png", 48).pixels.max() == pytest.approx(grey.max(), abs=15)
+
+
+def test_a_crowd_of_copies_is_one_group(photograph):
+    assert set(cached_photographs([photograph("a.png"), photograph("b.png")] * 40, 32).groups) == {
+        0
+    }
 
 
 def test_every_unreadable_photograph_is_named(photograph, tmp_path):

@@ -33,12 +33,18 @@ def test_detach_reads_the_other_stream_without_training_it(task, other):
 
 
 def test_equation_13_by_hand():
-    terms = dict(zip(["recon", "mmd", "maoc", "ce", "ag", "orm"], torch.arange(1.0, 7), strict=True))
+    terms = dict(
+        zip(["recon", "mmd", "maoc", "ce", "ag", "orm"], torch.arange(1.0, 7), strict=True)
+    )
     method, s = CapWae(setup("dr")), np.array([0.5, -1, 2])
     method.log_variances.data = torch.tensor(s).float()
     unsupervised = 1 + 0.1 * 2 + 0.05 * 3
-    assert method.total(terms).item() == pytest.approx(unsupervised + np.exp(-s) @ [4, 5, 6] + s.sum())
-    assert CapWae(setup("dr"), adaptive=False).total(terms) == pytest.approx(unsupervised + 4 + 5 + 3)
+    assert method.total(terms).item() == pytest.approx(
+        unsupervised + np.exp(-s) @ [4, 5, 6] + s.sum()
+    )
+    assert CapWae(setup("dr"), adaptive=False).total(terms) == pytest.approx(
+        unsupervised + 4 + 5 + 3
+    )
 
 
 @pytest.mark.parametrize(
@@ -71,10 +77,28 @@ def test_the_decoder_gives_any_size(size):
 
 def test_the_paper_presets_are_the_papers():
     cap, own = resolve(RECIPES["cap-wae"], "paper", {})
-    assert (cap.encoder, cap.weights, cap.size, cap.epochs, cap.batch_size) == ("vgg16.tv_in1k", "pretrained", 224, 100, 32)
-    assert (cap.lr, cap.weight_decay, cap.clip, cap.schedule, own["latent_dim"]) == (1e-4, 1e-5, 1, "plateau", 512)
+    assert (cap.encoder, cap.weights, cap.size, cap.epochs, cap.batch_size) == (
+        "vgg16.tv_in1k",
+        "pretrained",
+        224,
+        100,
+        32,
+    )
+    assert (cap.lr, cap.weight_decay, cap.clip, cap.schedule, own["latent_dim"]) == (
+        1e-4,
+        1e-5,
+        1,
+        "plateau",
+        512,
+    )
     dual, own = resolve(RECIPES["detach-daw"], "paper", {})
-    assert (dual.encoder, dual.epochs, dual.batch_size, dual.lr, dual.fixed_stages) == ("resnet50.a1_in1k", 500, 16, 1e-4, 0)
+    assert (dual.encoder, dual.epochs, dual.batch_size, dual.lr, dual.fixed_stages) == (
+        "resnet50.a1_in1k",
+        500,
+        16,
+        1e-4,
+        0,
+    )
     assert Detach(setup("dr", "dme", epochs=500), **own).schedule == (1, 0.15, 400)
 
 
@@ -89,7 +113,10 @@ def test_fixed_stages_keep_their_weights_and_statistics():
     encoder = Encoder("resnet18", 32, "random", fixed_stages=3, pooling="stages")
     network = encoder.train().network
     assert encoder.width == 128 + 256 + 512
-    assert {n.split(".")[0] for n, p in network.named_parameters() if p.requires_grad} == {"layer3", "layer4"}
+    assert {n.split(".")[0] for n, p in network.named_parameters() if p.requires_grad} == {
+        "layer3",
+        "layer4",
+    }
     assert not network.layer2[1].bn2.training and network.layer3[0].bn1.training
 
 

@@ -12,7 +12,9 @@ def double(*values):
 
 @pytest.fixture(params=range(5))
 def prior(request):
-    return AGGD(*double(*np.random.default_rng(request.param).uniform([-2, 0.7, 0.3, 0.3], [2, 4, 3, 3])))
+    return AGGD(
+        *double(*np.random.default_rng(request.param).uniform([-2, 0.7, 0.3, 0.3], [2, 4, 3, 3]))
+    )
 
 
 def integral(prior, weight=lambda u: 1, upto=np.inf):
@@ -41,15 +43,19 @@ def test_shape_one_gives_scipys_asymmetric_laplace():
 def test_density_cdf_and_moments_agree_with_quadrature(prior):
     assert integral(prior) == pytest.approx(1)
     for point in (-2.5, 0.3, 2.5):
-        assert float(prior.cdf(*double(point))) == pytest.approx(integral(prior, upto=point), abs=1e-6)
+        assert float(prior.cdf(*double(point))) == pytest.approx(
+            integral(prior, upto=point), abs=1e-6
+        )
     mean = integral(prior, lambda u: u)
     variance = integral(prior, lambda u: (u - mean) ** 2)
     skew = integral(prior, lambda u: (u - mean) ** 3) / variance**1.5
-    np.testing.assert_allclose([prior.mean, prior.variance, prior.skewness], [mean, variance, skew], 1e-5)
+    np.testing.assert_allclose(
+        [prior.mean, prior.variance, prior.skewness], [mean, variance, skew], 1e-5
+    )
 
 
 def test_draws_follow_the_cdf_and_icdf_inverts_it(prior):
-    assert stats.kstest(prior.sample((5000,)), lambda u: prior.cdf(torch.tensor(u))).pvalue > 0.001
+    assert stats.kstest(prior.cdf(prior.sample((5000,))).numpy(), 'uniform').pvalue > 0.001
     levels = torch.linspace(0.01, 0.99, 25, dtype=torch.float64)
     np.testing.assert_allclose(prior.cdf(prior.icdf(levels)), levels, atol=1e-7)
 
@@ -71,7 +77,9 @@ def test_gradients():
 
 def test_printed_estimator_by_hand():
     fit = AGGD.fit(torch.tensor([[0.0], [1.0], [2.0], [9.0]]))
-    np.testing.assert_allclose(torch.cat([fit.loc, fit.shape, fit.left, fit.right]), [3, 1.2, (14 / 3) ** 0.5, 6], 1e-6)
+    np.testing.assert_allclose(
+        torch.cat([fit.loc, fit.shape, fit.left, fit.right]), [3, 1.2, (14 / 3) ** 0.5, 6], 1e-6
+    )
 
 
 def test_only_maximum_likelihood_recovers_a_known_truth():

@@ -27,7 +27,9 @@ def test_daw_has_the_gradient_of_gce_and_never_reverses(gamma):
     p, truth = logits.softmax(1), functional.one_hot(grades, 5)
     expected = (p * truth).sum(1, keepdim=True) ** gamma * (p - truth) / 50
     for loss in (daw_loss, gce_loss):
-        torch.testing.assert_close(torch.autograd.grad(loss(logits, grades, gamma), logits)[0], expected)
+        torch.testing.assert_close(
+            torch.autograd.grad(loss(logits, grades, gamma), logits)[0], expected
+        )
 
 
 @pytest.mark.parametrize("loss", [daw_loss, focal_loss, gce_loss])

@@ -21,7 +21,9 @@ def test_equation_6_term_by_term(seed):
     torch.manual_seed(seed)
     x, y = torch.randn(5 + seed, 3).double() + 1, torch.randn(4, 3).double()
     constants = [s * 2 * float(y.var(0).sum()) for s in (0.1, 0.2, 0.5, 1, 2, 5, 10)]
-    assert mmd2(x, y) == pytest.approx(by_loops(x, y, lambda d: sum(c / (c + d) for c in constants)))
+    assert mmd2(x, y) == pytest.approx(
+        by_loops(x, y, lambda d: sum(c / (c + d) for c in constants))
+    )
     rbf = by_loops(x, y, lambda d: math.exp(-d / 8))
     assert mmd2(x, y, kernel="rbf", bandwidth=2.0) == pytest.approx(rbf)
     each = mean(float(mmd2(x[:, [j]], y[:, [j]])) for j in range(3))

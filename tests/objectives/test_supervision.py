@@ -13,7 +13,9 @@ from capkit import objectives, soft_labels
 
 def test_soft_label_by_hand():
     raw = np.exp([-1 / 0.5, 0, -1 / 8, -4 / 8])
-    np.testing.assert_allclose(soft_labels(torch.tensor([1]), 0.5, 2.0, 4)[0], raw / raw.sum(), 1e-5)
+    np.testing.assert_allclose(
+        soft_labels(torch.tensor([1]), 0.5, 2.0, 4)[0], raw / raw.sum(), 1e-5
+    )
 
 
 @pytest.mark.parametrize("size", [2, 5, 7])
@@ -27,7 +29,9 @@ def test_soft_labels_peak_at_the_grade_and_mirror(size):
 
 def test_soft_label_loss_against_torch_and_scipy():
     logits, targets = torch.randn(8, 5), soft_labels(torch.randint(5, (8,)), 0.2, 1.5, 5)
-    torch.testing.assert_close(objectives.soft_label_loss(logits, targets), functional.cross_entropy(logits, targets))
+    torch.testing.assert_close(
+        objectives.soft_label_loss(logits, targets), functional.cross_entropy(logits, targets)
+    )
     divergence = stats.entropy(targets, logits.softmax(1), axis=1).mean()
     assert objectives.soft_label_loss(logits, targets, kl=True) == pytest.approx(divergence, 1e-5)
 
@@ -70,4 +74,6 @@ def test_both_kl_terms_against_torch():
     prior = torch.distributions.Normal(0.0, 1.0)
     exact = torch.distributions.kl_divergence(posterior, prior).mean()
     torch.testing.assert_close(objectives.gaussian_kl(mean, log_variance), exact)
-    assert objectives.sampled_kl(posterior.sample(), log_variance, prior) == pytest.approx(exact, 0.04)
+    assert objectives.sampled_kl(posterior.sample(), log_variance, prior) == pytest.approx(
+        float(exact), 0.04
+    )

@@ -19,7 +19,9 @@ def test_plateau_is_torchs_with_patience_in_proportion(epochs, patience):
     for kappa in np.random.default_rng(0).uniform(size=epochs):
         oracle.step(kappa)
         kappas.append(kappa)
-        assert learning_rate(settings, 0, kappas) == pytest.approx(optimiser.param_groups[0]["lr"], abs=0)
+        assert learning_rate(settings, 0, kappas) == pytest.approx(
+            optimiser.param_groups[0]["lr"], abs=0
+        )
 
 
 def test_one_cycle_rises_to_the_rate_and_falls_to_nothing():

@@ -47,7 +47,8 @@ def test_every_recipe_learns_simulated_eyes_but_not_perfectly(recipe, quick):
 def test_the_run_folder(quick, tmp_path):
     run = quick("cap-wae", out=tmp_path, task="dme", precision="fp32")
     assert {path.name for path in tmp_path.glob("[!.]*")} == {
-        "config.json", "history.csv", "scores.json", "predictions.csv", "split.csv", "weights.safetensors",
+        "config.json", "history.csv", "scores.json", "predictions.csv", "split.csv",
+        "weights.safetensors",
     }  # fmt: skip
     config = json.loads((tmp_path / "config.json").read_text())
     assert config["format"] == 1 and config["settings"]["lambda_maoc"] == 0.05
@@ -77,7 +78,9 @@ def test_the_test_split_chooses_nothing(quick, eyes):
     table = eyes.table.copy()
     table.loc[table["split"] == "test", ["path", "dr"]] = [table["path"].iloc[-1], 4]
     for frozen in (False, True):
-        usual, changed = (quick("cap-wae", d, frozen=frozen) for d in (eyes, replace(eyes, table=table)))
+        usual, changed = (
+            quick("cap-wae", d, frozen=frozen) for d in (eyes, replace(eyes, table=table))
+        )
         assert usual.history.drop(columns="seconds").equals(changed.history.drop(columns="seconds"))
 
 
@@ -133,7 +136,7 @@ def test_detach_says_that_it_needs_dme(quick, eyes):
 
 def test_compare_quotes_the_intervals(quick):
     run = quick("joint")
-    text = "{:.2f} ({:.2f} to {:.2f})".format(*run.intervals.loc["test", "dme", "accuracy"])
+    text = "{:z.2f} ({:z.2f} to {:z.2f})".format(*run.intervals.loc["test", "dme", "accuracy"])
     assert capkit.compare({"mine": run}).loc[("mine", "dme"), "accuracy"] == text
 
 

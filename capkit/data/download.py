@@ -1,0 +1,74 @@
+"""Fetch the data sets that need no account."""
+
+import json
+import os
+import tempfile
+import zipfile
+import zlib
+from pathlib import Path
+from urllib.parse import quote
+
+import pooch
+
+from capkit.data.catalogue import published_named
+from capkit.data.progress import progress_bar
+from capkit.data.published.source import Archive
+from capkit.data.storage import data_home
+
+ZENODO = "https://zenodo.org"
+
+
+def fetch(name: str, *, progress: bool = True) -> Path:
+    """Download "idrid" or "zenodo-dr-7" unless it is there, and return `$CAPKIT_DATA/<name>`.
+
+    The folder appears only when it is whole. For a set that needs an account, the error has the
+    steps. `$CAPKIT_ZENODO` names a mirror to use in place of zenodo.org.
+    """
+    source = published_named(name)
+    home = data_home() / source.name
+    if source.find(home):
+        return home
+    if source.archive is None:
+        raise PermissionError(
+            f"capkit cannot download {source.name} for you. {source.how_to_get} in {home}. "
+            f"Credit: {source.credit}; {source.terms}."
+        )
+    if home.exists() and any(home.iterdir()):
+        raise FileExistsError(f"{home} holds something else. Move it away, and fetch again.")
+    home.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".partial-", dir=home.parent) as scratch:
+        unpacked = Path(scratch, "unpacked")
+        try:
+            with zipfile.ZipFile(_download(source.archive, Path(scratch), progress)) as archive:
+                archive.extractall(unpacked)
+            root = source.find(unpacked)
+            if root is None or (listing := source.read(root)).faults or listing.missing:
+                raise ValueError("the archive does not hold the whole data set")
+        except (OSError, ValueError, zipfile.BadZipFile, zlib.error) as error:
+            raise OSError(
+                f"Could not fetch {source.name}, and kept nothing of it: {error}"
+            ) from error
+        if home.exists():
+            home.rmdir()
+        unpacked.rename(home)
+    return home
+
+
+def _download(archive: Archive, scratch: Path, progress: bool) -> Path:
+    host = os.environ.get("CAPKIT_ZENODO", ZENODO).rstrip("/")
+    checksum = archive.md5
+    if checksum is None:
+        pooch.HTTPDownloader()(
+            f"{host}/api/records/{archive.record}", scratch / "record.json", None
+        )
+        try:
+            files = json.loads((scratch / "record.json").read_bytes())["files"]
+            checksum = {f.get("key") or f["filename"]: f["checksum"] for f in files}[archive.file]
+        except (KeyError, TypeError):
+            raise ValueError(f"the record gives no checksum for {archive.file}") from None
+    # pooch takes a bar only if it is true, as tqdm is once it has a total.
+    with progress_bar(None, "Downloading", progress, total=1) as bar:
+        url = f"{host}/records/{archive.record}/files/{quote(archive.file)}?download=1"
+        downloader = pooch.HTTPDownloader(progressbar=progress and bar, chunk_size=2**16)
+        known = f"md5:{checksum.removeprefix('md5:')}"
+        return Path(pooch.retrieve(url, known, "archive.zip", scratch, downloader=downloader))

@@ -1,0 +1,136 @@
+"""Ordered scales, and how a written grade finds its place on one."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from capkit.data.names import folded, plain
+
+DR_GRADES = ("No DR", "Mild", "Moderate", "Severe", "Proliferative")
+SEVEN_GRADES = ("No DR", "Mild", "Moderate", "Severe", "Very severe", "PDR", "Advanced PDR")
+MESSIDOR_GRADES = ("No DR", "Few lesions", "More lesions", "Many, or new vessels")
+DME_GRADES = ("No exudates", "Away from macula", "Near macula")
+REFERABLE_DME = ("Not referable", "Referable")
+MOST_GRADES = 50
+UNGRADED = "|n ?a|nan|null|ungrade?able|ungraded|not graded|unknown|missing"
+
+_NONE = "no|none|normal|healthy|absent|no( apparent)? ?(dr|dme|retinopathy)( signs)?"
+_NPDR = "( ?(dr|npdr|non ?proliferative( dr)?))?"
+_MILD, _MODERATE, _SEVERE = f"mild( or early)?{_NPDR}", f"moderate{_NPDR}", f"severe{_NPDR}"
+_PDR = "pdr|proliferat(iv)?e( ?dr)?"
+# The first scale that knows the most names is taken, so shorter scales come first.
+SPELLINGS: dict[tuple[str, ...], tuple[str, ...]] = {
+    ("None", "Mild", "Moderate", "Severe"): (
+        "none|normal|healthy|absent",
+        "mild",
+        "moderate",
+        "severe",
+    ),
+    ("No", "Yes"): (f"{_NONE}|n|false|negative", "yes|y|true|positive|present|dr|dme"),
+    DR_GRADES: (_NONE, _MILD, _MODERATE, _SEVERE, _PDR),
+    SEVEN_GRADES: (_NONE, _MILD, _MODERATE, _SEVERE, f"very {_SEVERE}", _PDR, f"advanced ({_PDR})"),
+    DME_GRADES: ("no exudates", "away from macula", "near macula"),
+    REFERABLE_DME: ("no[tn] ?referable", "referable"),
+}
+# For a finer scale and a coarser one, the coarser grade of each finer grade.
+MERGES = {
+    (SEVEN_GRADES, DR_GRADES): (0, 1, 2, 3, 3, 4, 4),
+    (SEVEN_GRADES, MESSIDOR_GRADES): (0, 1, 2, 3, 3, 3, 3),
+    (DR_GRADES, MESSIDOR_GRADES): (0, 1, 2, 3, 3),  # Che et al. 2022, §3
+    (DME_GRADES, REFERABLE_DME): (0, 0, 1),
+}
+
+
+@dataclass(frozen=True)
+class Scale:
+    names: tuple[str, ...]
+    grades: dict[str, int]  # of each text that is on the scale
+
+
+def is_ungraded(text: str, also: Sequence[object] = ()) -> bool:
+    # "+" and "++" are grades on some scales, while "-" and "?" alone are blanks.
+    blank = re.fullmatch(UNGRADED, plain(text)) and "+" not in text
+    return bool(blank) or _key(text) in {_key(str(value)) for value in also}
+
+
+def given_scale(texts: Iterable[str], order: Sequence[object]) -> Scale:
+    """The scale that the user wrote out, mildest first."""
+    names = tuple(str(name).strip() for name in order)
+    places = {_key(name): grade for grade, name in enumerate(names)}
+    if not 2 <= len(places) == len(names) <= MOST_GRADES:
+        raise ValueError(f"A scale needs 2 to {MOST_GRADES} different grades, not {list(order)}.")
+    return Scale(names, {text: places[_key(text)] for text in set(texts) if _key(text) in places})
+
+
+def numbered_scale(texts: Iterable[str], names: Sequence[str]) -> Scale:
+    """A publisher's scale, whose grades are written as 0, 1, 2, …"""
+    return Scale(tuple(names), given_scale(texts, range(len(names))).grades)
+
+
+def found_scale(texts: Sequence[str]) -> Scale:
+    """The reading that places the most of `texts`. Alphabetical order is never one."""
+    counts = Counter(texts)
+    readings = [
+        _numbers(counts),
+        *(_named(counts, names) for names in SPELLINGS),
+        _numbered_names(counts),
+    ]
+    return max(readings, key=lambda scale: sum(counts[text] for text in scale.grades))
+
+
+def _numbers(counts: Counter[str]) -> Scale:
+    values = {text: int(_key(text)) for text in counts if re.fullmatch("[0-9]{1,9}", _key(text))}
+    return _consecutive(values, {}, counts)
+
+
+def _named(counts: Counter[str], names: tuple[str, ...]) -> Scale:
+    grades = {
+        text: grade
+        for text in counts
+        for grade, spelling in enumerate(SPELLINGS[names])
+        if re.fullmatch(spelling, plain(text)) and not re.search("[?+<>]", text)
+    }
+    return Scale(names, grades)
+
+
+def _numbered_names(counts: Counter[str]) -> Scale:
+    """Names such as "F2", "grade 2" or "2 - Moderate": one prefix, and one name a number."""
+    names: dict[int, str] = {}
+    values, prefix = {}, None
+    for text, _ in counts.most_common():
+        parts = re.fullmatch(r"(\D*)([0-9]{1,9})(\D*)", text)
+        if parts and re.search(r"[^\W\d]", text):
+            prefix = plain(parts[1]) if prefix is None else prefix
+            number = int(parts[2])
+            if plain(parts[1]) == prefix and _key(names.setdefault(number, text)) == _key(text):
+                values[text] = number
+    return _consecutive(values, names, counts)
+
+
+def _consecutive(values: dict[str, int], names: dict[int, str], counts: Counter[str]) -> Scale:
+    """From the least number to the greatest, so that an absent grade keeps its place.
+
+    A number far from the rest, such as 9 or 99, is usually a code for "ungradable", so only the
+    longest stretch counts. A small sample of a 0 to 4 scale may have any gaps.
+    """
+    stretches: list[list[int]] = []
+    for number in sorted(set(values.values())):
+        if not stretches or (number > 4 and number - stretches[-1][-1] > 2):
+            stretches.append([])
+        stretches[-1].append(number)
+    if not stretches:
+        return Scale((), {})
+    kept = max(stretches, key=lambda s: (len(s), sum(counts[t] for t in values if values[t] in s)))
+    span = range(kept[0], min(kept[-1] + 1, kept[0] + MOST_GRADES))
+    grades = {text: number - span.start for text, number in values.items() if number in span}
+    return Scale(tuple(names.get(number, str(number)) for number in span), grades)
+
+
+def _key(text: str) -> str:
+    """One spelling for "2", "02", "2.0" and "2,0", and for "No_DR" and "no dr"."""
+    if number := re.fullmatch(r"(-?[0-9]{1,9})([.,]0*)?", text.strip()):
+        return str(int(number[1]))
+    return re.sub(
+        r"(?<=\w)[\s_-]+(?=[^\W\d])|(?<=[^\W\d])[\s_]+", "", folded(text).strip()
+    ).replace(",", ".")

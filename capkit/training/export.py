@@ -1,0 +1,43 @@
+"""Predictions as a file that is safe to open in a spreadsheet."""
+
+import csv
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from capkit.data.storage import replacing
+
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def check_target(out: Path) -> None:
+    """Only earlier predictions may be replaced: a slip must not cost someone their labels."""
+    if out.exists():
+        with out.open("rb") as file:
+            header = file.readline(10_000).strip()
+        if header and not (header.startswith(b'"path",') and header.endswith(b',"error"')):
+            raise FileExistsError(f"{out} exists and is not a file of predictions. Choose another.")
+    out.parent.mkdir(parents=True, exist_ok=True)
+
+
+def write_predictions(
+    table: pd.DataFrame, grade_names: Mapping[str, Sequence[str]], out: Path
+) -> None:
+    """`Run.predict`'s table, then the grades' names and `error`, empty if all went well."""
+    texts = {
+        f"{task}_name": table[task].map(dict(enumerate(names)))
+        for task, names in grade_names.items()
+    }
+    table = table.drop(columns="error", errors="ignore").assign(
+        **texts, error=table.get("error", "")
+    )
+    for column in ("path", *texts, "error"):
+        table[column] = [
+            f"'{text}" if text.lstrip(" ").startswith(FORMULA_STARTS) else text
+            for text in table[column].fillna("")
+        ]
+    with replacing(out) as draft:
+        table.round(6).to_csv(
+            draft, index=False, quoting=csv.QUOTE_NONNUMERIC, errors="backslashreplace"
+        )
