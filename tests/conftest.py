@@ -13,7 +13,12 @@ def own_folders(tmp_path_factory):
     """Tests leave the user's cache alone, and see real data only where they ask for it."""
     real = os.environ.get("CAPKIT_DATA")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("CAPKIT_CACHE", str(tmp_path_factory.mktemp("cache")))
+        folder = tmp_path_factory.getbasetemp()
+        if "PYTEST_XDIST_WORKER" in os.environ:  # workers share one cache, and have a core each
+            folder = folder.parent
+            patch.setenv("OMP_NUM_THREADS", "1")
+            torch.set_num_threads(1)
+        patch.setenv("CAPKIT_CACHE", str(folder / "cache"))
         patch.setenv("CAPKIT_DATA", str(tmp_path_factory.mktemp("data")))
         yield real
 

@@ -23,7 +23,10 @@ def check(attempt: Callable[[], Any], expected: Any, hint: str, tolerance: float
     """Compare `attempt()` with `expected`. An attempt that gives None or `...` is unsolved."""
     try:
         answer = attempt()
-        if any(part is None or part is ... for part in (answer if isinstance(answer, list) else [answer])):
+        if any(
+            part is None or part is ...
+            for part in (answer if isinstance(answer, list) else [answer])
+        ):
             return Verdict(False, "Not solved yet. Replace the ... and run the cell again.")
         got, wanted = _numbers(answer), _numbers(expected)
     except Exception as error:  # whatever the reader's code raises

@@ -4,9 +4,9 @@ from inspect import cleandoc
 from typing import Any
 
 import numpy as np
+from IPython.display import Markdown, display
 from numpy.typing import ArrayLike
 from scipy import stats
-from IPython.display import Markdown, display
 
 from capkit.data.catalogue import load
 from capkit.data.dataset import Dataset

@@ -22,7 +22,9 @@ def practice_clinic(data: Dataset, folder: str | Path) -> Path:
         return table
     photographs, task = table.with_name("photos"), data.tasks[0]
     photographs.mkdir(parents=True, exist_ok=True)
-    rows = data.table[data.table["split"] != "test"].sample(frac=1, random_state=0)[:MOST_PHOTOGRAPHS]
+    rows = data.table[data.table["split"] != "test"].sample(frac=1, random_state=0)[
+        :MOST_PHOTOGRAPHS
+    ]
     grades = [data.grade_names[task][grade] for grade in rows[task]]
     pixels = [prepare(path, SIDE, data.crop).pixels for path in rows["path"]]
     grades[4], grades[9], pixels[14] = f"{grades[4]}?", "", pixels[14] // 8

@@ -26,7 +26,7 @@ def check_parameters(lesson: Path, parameters: Mapping[str, Any]) -> None:
     known = re.findall(r"^(\w+) =", "\n".join(sources), re.MULTILINE)
     for name in parameters:
         if name not in known:
-            raise unknown_name(f"parameter of {lesson.name}:", name, known)
+            raise ValueError(f"{lesson.name}: {unknown_name('parameter', name, known)}")
 
 
 def run_lesson(
@@ -42,6 +42,8 @@ def run_lesson(
     With `solutions`, each folded solution is run too and must pass its exercise's check.
     """
     check_parameters(lesson, parameters)
+    if (parameters or solutions) and out.resolve() == lesson.resolve():
+        raise FileExistsError(f"That would write parameters or solutions into {lesson} itself.")
     notebook = nbformat.read(lesson, as_version=4)
     if solutions:
         notebook.cells = _with_solutions(notebook.cells)

@@ -56,6 +56,6 @@ class Method(nn.Module):
     def start_epoch(self, epoch: int, training_outputs: Callable[[], Tensors]) -> None:
         """Follow a schedule. `training_outputs()` evaluates the network on the training split."""
 
-    def monitors(self, outputs: Tensors) -> Mapping[str, Tensor | float]:
+    def monitors(self, outputs: Tensors, grades: Tensors) -> Mapping[str, Tensor | float]:
         """Scalars for the history that are not loss terms."""
         return {}

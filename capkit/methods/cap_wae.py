@@ -139,14 +139,20 @@ class CapWae(Method):
         supervised = torch.stack([terms[name] for name in self.supervised])
         return total + objectives.learned_weighting(supervised, self.log_variances)
 
-    def monitors(self, outputs: Tensors) -> Mapping[str, Tensor | float]:
+    def monitors(self, outputs: Tensors, grades: Tensors) -> Mapping[str, Tensor | float]:
         values: dict[str, Tensor | float] = {}
         if self.log_variances is not None:
             for name, weight in zip(self.supervised, (-self.log_variances).exp(), strict=True):
                 values[f"weight_{name}"] = weight
         if "ag" in self.supervised:
-            for side, sigma in zip(("left", "right"), self._sigmas(outputs), strict=True):
-                values[f"sigma_{side}"] = sigma.mean() if isinstance(sigma, Tensor) else sigma
+            y, sigmas = grades[self.task], self._sigmas(outputs)
+            targets = objectives.soft_labels(y, *sigmas, self.num_grades)
+            values["label_peak"] = targets.amax(1).mean()
+            # An image at an end of the scale has no use for its outer width, which drifts freely.
+            users = {"sigma_left": y > 0, "sigma_right": y < self.num_grades - 1}
+            for (name, used), sigma in zip(users.items(), sigmas, strict=True):
+                counted = used | ~used.any()
+                values[name] = (sigma * counted).sum() / counted.sum()
         return values
 
     def _sigmas(self, outputs: Tensors) -> tuple[Tensor | float, Tensor | float]:

@@ -59,7 +59,7 @@ class Classifier(Method):
             for task in self.setup.tasks
         }
 
-    def monitors(self, outputs: Tensors) -> Mapping[str, Tensor | float]:
+    def monitors(self, outputs: Tensors, grades: Tensors) -> Mapping[str, Tensor | float]:
         return {"gamma": self.gamma} if self.loss == "daw" else {}
 
     def _loss(self, logits: Tensor, grades: Tensor) -> Tensor:

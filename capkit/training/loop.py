@@ -97,7 +97,7 @@ def train_step(
         accelerator.clip_grad_norm_(method.parameters(), clip)
     with torch.no_grad():
         record = {name: term.detach() for name, term in (terms | {"loss": loss}).items()}
-        monitors = method.monitors(outputs)
+        monitors = method.monitors(outputs, grades)
     for group in optimiser.param_groups:
         group["lr"] = rate
     optimiser.step()

@@ -55,7 +55,7 @@ def test_density_cdf_and_moments_agree_with_quadrature(prior):
 
 
 def test_draws_follow_the_cdf_and_icdf_inverts_it(prior):
-    assert stats.kstest(prior.cdf(prior.sample((5000,))).numpy(), 'uniform').pvalue > 0.001
+    assert stats.kstest(prior.cdf(prior.sample((5000,))).numpy(), "uniform").pvalue > 0.001
     levels = torch.linspace(0.01, 0.99, 25, dtype=torch.float64)
     np.testing.assert_allclose(prior.cdf(prior.icdf(levels)), levels, atol=1e-7)
 

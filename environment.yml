@@ -1,0 +1,31 @@
+# conda env create -f environment.yml && conda activate capkit
+# python -m pip install --no-deps --no-build-isolation . && capkit lab
+name: capkit
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python>=3.11
+  - accelerate>=1.0
+  - charset-normalizer>=3.3
+  - filelock>=3.12
+  - hatchling>=1.27
+  - ipywidgets>=8.1
+  - jupyterlab>=4.2
+  - matplotlib-base>=3.9
+  - numpy>=2.0
+  - pandas>=2.2
+  - papermill>=2.6
+  - pillow>=10.3
+  - pip
+  - platformdirs>=4.0
+  - pooch>=1.8
+  - python-calamine>=0.2
+  - pytorch>=2.6
+  - safetensors>=0.4
+  - scikit-learn>=1.5
+  - scipy>=1.13
+  - timm>=1.0.12
+  - torchvision>=0.21
+  - tqdm>=4.66
+  - typer>=0.15

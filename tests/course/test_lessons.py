@@ -1,0 +1,107 @@
+"""The lessons as committed, and as run by papermill."""
+
+import json
+import shutil
+from pathlib import Path
+
+import nbformat
+import pytest
+from typer.testing import CliRunner
+
+import capkit
+from capkit.cli import app
+from capkit.course.lessons import find_lesson, lessons
+from capkit.course.runner import run_lesson
+
+SMOKE = {"DATA": "simulated", "PRESET": "smoke", "SEED": 0}
+each_lesson = pytest.mark.parametrize("lesson", lessons(), ids=lambda path: path.stem)
+
+
+def printed(path):
+    outputs = [o for cell in nbformat.read(path, 4).cells for o in cell.get("outputs", [])]
+    return "".join(output.get("text", "") for output in outputs)
+
+
+@pytest.fixture
+def offline(monkeypatch, tmp_path):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "empty"))
+
+
+@each_lesson
+def test_it_runs_with_its_solutions_and_no_download(lesson, offline, tmp_path):
+    run_lesson(lesson, tmp_path / lesson.name, SMOKE, solutions=True, cell_seconds=300)
+    assert "DATA='simulated', PRESET='smoke', SEED=0" in printed(tmp_path / lesson.name)
+
+
+@each_lesson
+def test_it_is_committed_executed_on_simulated_eyes_and_fit_for_github(lesson):
+    notebook = nbformat.read(lesson, 4)
+    code = [cell for cell in notebook.cells if cell.cell_type == "code"]
+    tags = [tag for cell in notebook.cells for tag in cell.metadata.get("tags", [])]
+    assert lesson.stat().st_size < 1_500_000 and "jupyter.widget" not in json.dumps(notebook)
+    assert [cell.execution_count for cell in code] == list(range(1, len(code) + 1))
+    assert "so this lesson uses simulated eyes" in printed(lesson)
+    assert "injected-parameters" not in tags
+    assert tags.count("exercise") == tags.count("solution") in (2, 3)
+    assert "assert " in code[-1].source
+    for cell in code:
+        assert not any(output.get("name") == "stderr" for output in cell.outputs)
+        if "exercise" in cell.metadata.get("tags", []):
+            assert cell.outputs[-1].data["text/plain"].startswith("Not solved yet")
+        if cell.source.splitlines()[-1].startswith("explorers."):
+            assert "image/png" in cell.outputs[-1].data
+
+
+@pytest.mark.parametrize(
+    ("setting", "named"),
+    [("PRESTE=smoke", "'PRESTE'. Did you mean"), ("PRESET=smok", "PRESET 'smok'")],
+)
+def test_the_runner_names_a_bad_parameter(setting, named, tmp_path):
+    result = CliRunner().invoke(app, ["run-lessons", "2", "--out", str(tmp_path), "--set", setting])
+    assert result.exit_code == 1 and named in result.stderr and not list(tmp_path.iterdir())
+
+
+def test_parameters_are_never_written_into_a_lesson_itself(tmp_path):
+    lesson = Path(shutil.copy(find_lesson("2"), tmp_path))
+    with pytest.raises(FileExistsError):
+        run_lesson(lesson, lesson, SMOKE)
+
+
+@pytest.mark.real_data
+def test_the_first_lesson_clears_its_floor_on_idrid_and_an_untrained_model_does_not(
+    real_data, tmp_path
+):
+    run_lesson(find_lesson("0"), tmp_path / "out.ipynb", {})
+    assert "idrid: 413 train, 103 test" in printed(tmp_path / "out.ipynb")
+    assert "else 0.6  # an untrained" in nbformat.read(tmp_path / "out.ipynb", 4).cells[-2].source
+    untrained = capkit.train("cap-wae", "idrid", frozen=True, lr=0, progress=False)
+    assert untrained.scores["qwk"]["validation", "dr"] < 0.6
+
+
+@pytest.mark.mutation
+@pytest.mark.parametrize(
+    ("lesson", "file", "right", "wrong"),
+    [
+        ("03", "objectives/soft_labels.py", "gap < 0, left, right", "gap < 0, right, left"),
+        ("04", "objectives/daw.py", "grades)).detach()", "grades))"),
+        ("07", "methods/detach.py", "else f.detach()", "else f"),
+        (
+            "04",
+            "objectives/daw.py",
+            "    return end if",
+            "    start, end = end, start\n    return end if",
+        ),
+    ],
+    ids=["swap-the-sigmas", "drop-daws-detach", "drop-detachs-detach", "reverse-the-schedule"],
+)
+def test_a_broken_equation_fails_the_lessons_own_assertion(
+    lesson, file, right, wrong, tmp_path, monkeypatch
+):
+    source = shutil.copytree(Path(capkit.__file__).parent, tmp_path / "capkit") / file
+    text = source.read_text(encoding="utf-8")
+    assert text.count(right) == 1
+    source.write_text(text.replace(right, wrong), encoding="utf-8")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    with pytest.raises(ValueError, match="failed with AssertionError"):
+        run_lesson(find_lesson(lesson), tmp_path / "out.ipynb", SMOKE)
