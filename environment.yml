@@ -7,7 +7,7 @@ channels:
 dependencies:
   - python>=3.11
   - accelerate>=1.0
-  - charset-normalizer>=3.3
+  - beautifulsoup4>=4.12
   - filelock>=3.12
   - hatchling>=1.27
   - ipywidgets>=8.1

@@ -100,6 +100,5 @@ def audit(data: Dataset | str | Path = "simulated", **settings: Any) -> Audit:
     elif settings.keys() & {"test", "merge"}:
         data = load(data, **settings)
     else:
-        data, listing = read(data, **settings)
-        faults = listing.faults
+        data, faults = read(data, lenient=True, **settings)
     return Audit(data, faults, **findings(data))

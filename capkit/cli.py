@@ -160,7 +160,7 @@ def _parse(pairs: list[str]) -> dict[str, Any]:
         key = key.replace("-", "_")
         if not equals:
             raise ValueError(f"A setting is written key=value, not {pair!r}.")
-        if key in ("recipe", "data", "source", "out", "on_epoch", "whole"):
+        if key in ("recipe", "data", "source", "out", "on_epoch", "whole", "lenient"):
             raise ValueError(f"{key} cannot be given as key=value: see --help.")
         try:
             settings[key] = json.loads(WORDS.get(text.lower(), text))

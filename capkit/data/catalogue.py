@@ -37,9 +37,7 @@ def load(
     grade's place on a coarser scale. `settings` are the simulator's, or name a table's columns.
     """
     whole = test is not None and folds is None and fold is None
-    data = _sound(
-        *read(source, seed=seed, folds=folds, fold=fold, crop=crop, whole=whole, **settings)
-    )
+    data, _ = read(source, seed=seed, folds=folds, fold=fold, crop=crop, whole=whole, **settings)
     if merge is not None:
         steps = [str(step).strip() for step in own.as_list(merge)]
         if not all(step.isdecimal() for step in steps):
@@ -48,7 +46,7 @@ def load(
     if test is None:
         return data
     return protocols.across(
-        data, test if isinstance(test, Dataset) else _sound(*read(test, crop=crop, whole=True))
+        data, test if isinstance(test, Dataset) else read(test, crop=crop, whole=True)[0]
     )
 
 
@@ -60,9 +58,10 @@ def read(
     fold: int | None = None,
     crop: bool = True,
     whole: bool = False,
+    lenient: bool = False,
     **settings: Any,
-) -> tuple[Dataset, Listing]:
-    """The sound rows, and a listing that has the faults. With `whole`, no split is made."""
+) -> tuple[Dataset, list[str]]:
+    """The sound rows and, if `lenient`, the faults of the rest. `whole` makes no split."""
     for key, value, least in (("seed", seed, 0), ("folds", folds, 2), ("fold", fold, 0)):
         if value is not None and not (hasattr(value, "__index__") and value >= least):
             raise ValueError(f"{key} must be a whole number from {least}, not {value!r}.")
@@ -71,10 +70,8 @@ def read(
     name, path = _name_of(source), Path(source).expanduser().absolute()
     if name == "simulated":
         eyes = simulate(seed=seed, **_accepted(simulate, settings))
-        listing, credit = (
-            Listing(eyes.table, {t: tuple(n) for t, n in eyes.grade_names.items()}),
-            eyes.credit,
-        )
+        listing = Listing(eyes.table, {t: tuple(n) for t, n in eyes.grade_names.items()})
+        credit = eyes.credit
     elif found := _published(name, path, settings):
         published, root = found
         name, listing = published.name, published.read(root, **_accepted(published.read, settings))
@@ -88,6 +85,8 @@ def read(
         raise ValueError(f"fold must be from 0 to {folds - 1}, not {fold}.")
 
     table, notes = listing.table, listing.notes
+    if not lenient and (faults := [*listing.faults, *listing.missing.values()]):
+        raise ValueError("\n".join([f"Cannot load {name}:", *faults]))
     if table.empty or (listing.faults and min(map(len, listing.grade_names.values())) < 2):
         raise ValueError(
             "\n".join([f"{source} has too few graded photographs.", *notes, *listing.faults])
@@ -95,7 +94,7 @@ def read(
     if whole and "split" not in table:
         table = table.assign(split="train")
     table, made = protocols.split(table, crop, seed, folds, fold or 0)
-    return Dataset(name, table, listing.grade_names, credit, crop, [*notes, *made]), listing
+    return Dataset(name, table, listing.grade_names, credit, crop, [*notes, *made]), listing.faults
 
 
 def published_named(name: str) -> Published:
@@ -103,12 +102,6 @@ def published_named(name: str) -> Published:
     if found not in PUBLISHED:
         raise unknown_name("published data set", name, PUBLISHED)
     return PUBLISHED[found]
-
-
-def _sound(data: Dataset, listing: Listing) -> Dataset:
-    if faults := [*listing.faults, *listing.missing.values()]:
-        raise ValueError("\n".join([f"Cannot load {data.name}:", *faults]))
-    return data
 
 
 def _name_of(source: str | Path) -> str | None:

@@ -1,11 +1,10 @@
 """From a name in a table to the photograph on disk."""
 
 import os
-import re
 from collections import defaultdict
 from pathlib import Path
 
-from capkit.data.names import folded, some_of
+from capkit.data.names import folded, some_of, whole_number
 from capkit.data.photographs import SUFFIXES, photographs_in
 
 
@@ -51,5 +50,4 @@ def _keys(name: str) -> list[str | int]:
     """From the exact name to the loosest: a spreadsheet turns 007 into 7, or 7.0."""
     whole = folded(name)
     stem = whole.rpartition(".")[0] if whole.endswith(SUFFIXES) else whole
-    number = re.fullmatch(r"([0-9]{1,30})([.,]0+)?", stem)
-    return [*dict.fromkeys([whole, stem]), *([int(number[1])] if number else [])]
+    return [key for key in dict.fromkeys([whole, stem, whole_number(stem)]) if key is not None]

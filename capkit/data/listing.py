@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from capkit.data.finder import Finder
-from capkit.data.names import folded, some_of
+from capkit.data.names import folded, plain, some_of, whole_number
 from capkit.data.scales import Scale, is_ungraded
 from capkit.data.tables import Table
 
@@ -124,7 +124,7 @@ def _row(entry: Entry, scales: Mapping[str, Scale]) -> tuple[dict[str, object], 
     row: dict[str, object] = {}
     problems = []
     if entry.split is not None:
-        row["split"] = SPLIT_WORDS.get(folded(entry.split))
+        row["split"] = SPLIT_WORDS.get(plain(entry.split))
         if row["split"] is None:
             problems.append(
                 f"the split {entry.split!r} is not train, validation or test. "
@@ -144,7 +144,9 @@ def _row(entry: Entry, scales: Mapping[str, Scale]) -> tuple[dict[str, object], 
                 "or list it in ungraded=."
             )
     # "P7" and "p7" are one patient, and so are "007" and "7".
-    row["patient"] = folded(entry.patient).lstrip("0") or entry.patient[:1]
+    number = whole_number(entry.patient)
+    patient = folded(entry.patient) if number is None else str(number)
+    row["patient"] = "" if is_ungraded(patient) else patient
     return row, problems
 
 

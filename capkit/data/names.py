@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from decimal import Decimal
 from difflib import get_close_matches
 
 MOST_LISTED = 12
@@ -17,9 +18,18 @@ def plain(text: str) -> str:
 
 
 def folded(text: str, *, case: bool = True) -> str:
-    """The same for any letter case, and for the two ways in which systems store an accent."""
-    composed = unicodedata.normalize("NFC", text)
+    """The same for any letter case, width of letter, or way of storing an accent."""
+    composed = unicodedata.normalize("NFKC", text)
     return composed.casefold() if case else composed
+
+
+def whole_number(text: str) -> int | None:
+    """The number that a cell holds, be it written 7, 007, 7.0, 7,0 or 7E+00."""
+    typed = folded(text).strip().replace(",", ".")
+    if not re.fullmatch(r"-?[0-9]{1,25}(\.[0-9]*)?(e[+-][0-9]{1,2})?", typed):
+        return None
+    value = Decimal(typed)
+    return int(value) if value == int(value) else None
 
 
 def some_of(names: Iterable[object]) -> str:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from capkit.data.names import folded, plain
+from capkit.data.names import folded, plain, whole_number
 
 DR_GRADES = ("No DR", "Mild", "Moderate", "Severe", "Proliferative")
 SEVEN_GRADES = ("No DR", "Mild", "Moderate", "Severe", "Very severe", "PDR", "Advanced PDR")
@@ -129,8 +129,8 @@ def _consecutive(values: dict[str, int], names: dict[int, str], counts: Counter[
 
 def _key(text: str) -> str:
     """One spelling for "2", "02", "2.0" and "2,0", and for "No_DR" and "no dr"."""
-    if number := re.fullmatch(r"(-?[0-9]{1,9})([.,]0*)?", text.strip()):
-        return str(int(number[1]))
+    if (number := whole_number(text)) is not None:
+        return str(number)
     return re.sub(
         r"(?<=\w)[\s_-]+(?=[^\W\d])|(?<=[^\W\d])[\s_]+", "", folded(text).strip()
     ).replace(",", ".")

@@ -7,17 +7,18 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import charset_normalizer
 import pandas as pd
+from bs4 import UnicodeDammit
 
 from capkit.data.columns import find_columns, is_header
-from capkit.data.names import unknown_name
+from capkit.data.names import plain, unknown_name
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 TABLES = (".csv", ".tsv", ".txt", *WORKBOOKS)
 SEPARATORS = ",;\t|"
 MOST_BYTES = 50_000_000  # a million rows
 DEEPEST_HEADER = 50
+FOOTERS = ("total", "totals", "grand total")
 
 Rows = dict[int, list[str]]  # cells by row number, without the empty rows
 
@@ -70,14 +71,15 @@ def read_table(
             table.faults.append(
                 f"{place}: more cells than the header has. Put quotes around text with {key!r}."
             )
-        elif any(row.values()):
+        elif any(row.values()) and plain(next(filter(None, cells))) not in FOOTERS:
             table.rows[place] = row
     return table
 
 
 def _separated(path: Path) -> Iterator[tuple[str, Rows]]:
     """The file's rows under each separator that it could have."""
-    text, failure, readable = str(charset_normalizer.from_path(path).best() or ""), "", False
+    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
+    failure, readable = "", False
     for separator in [mark for mark in SEPARATORS if mark in text] or ",":
         lines = io.StringIO(text, newline="")
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
@@ -145,6 +147,6 @@ def _no_header(
     wanted = " or ".join(repr(named[role]) if named[role] else f"the {role}" for role in roles)
     return NoHeaderError(
         f"{path} has no column for {wanted}. "
-        f"Its header seems to be {[cell for cell in likeliest if cell][:20]}. "
+        f"Its header seems to be {[cell[:40] for cell in likeliest if cell][:20]}. "
         f"Name the column with {' and '.join(f'{role}=' for role in roles)}, or add a header row."
     )

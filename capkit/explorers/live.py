@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 
 import pandas as pd
-from IPython.display import DisplayHandle
+from IPython.display import DisplayHandle, Markdown
 
 from capkit.plots.results import curves
 
@@ -17,12 +17,13 @@ def live_curves(
     Epochs shorter than half a second are drawn every other second, lest drawing outlast training.
     """
     handle, drawn = DisplayHandle(), None
+    handle.display(Markdown(""))  # holds a place above the progress bar
 
     def redraw(history: pd.DataFrame) -> None:
         nonlocal drawn
         if drawn and history["seconds"].iloc[-1] < 0.5 and time.monotonic() - drawn < 2:
             return
-        (handle.update if drawn else handle.display)(curves(history, groups))
+        handle.update(curves(history, groups))
         drawn = time.monotonic()
 
     return redraw

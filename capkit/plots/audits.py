@@ -47,6 +47,7 @@ def audit(report: "Audit") -> Figure:
     found.bar_label(found.barh(list(sizes), list(sizes.values()), color=SERIES[1]), padding=2)
     label(found, "Findings", "files or rows", xlim=(0, 1.12 * max(4, *sizes.values())))
     found.invert_yaxis()
+    found.locator_params(axis="x", integer=True)
     for axis in (counted, found):
         axis.spines[["top", "right"]].set_visible(False)
     grade_key(figure, names)

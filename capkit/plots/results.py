@@ -38,7 +38,16 @@ def curves(
         if best is not None:
             axis.axvline(best, color="black", linestyle=":", linewidth=1)
         axis.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
-        axis.legend(frameon=False, fontsize=9)
+        axis.legend(
+            frameon=False,
+            fontsize=9,
+            ncols=3,
+            loc="lower left",
+            bbox_to_anchor=(-0.03, 0.98),
+            handlelength=1,
+            columnspacing=0.7,
+            handletextpad=0.3,
+        )
         label(axis, x="epoch", y=title)
     for axis in axes[len(groups) :]:
         axis.remove()

@@ -107,7 +107,7 @@ def soft_label_head(size: int, retrain: Callable[..., tuple[np.ndarray, np.ndarr
 def daw() -> Scene:
     figure, axes = panels(3, width=3.2, height=3.2)
     titles = ("weight on −log p", "loss", "pull on the true logit")
-    for axis, title, top in zip(axes, titles, (1.05, 4, 1.05), strict=True):
+    for axis, title, top in zip(axes, titles, (1.05, 4, 1.25), strict=True):
         label(axis, x="p of the true grade", y=title, xlim=(0, 1), ylim=(0, top))
     p = torch.linspace(0.002, 0.998, 200)
 

@@ -35,7 +35,7 @@ def table_of(*written):
         "sep=;\n" + CLEAN.replace(",", ";").replace("2\n", "2,0\n"),
         "Clinique Sainte-Thérèse, année 2024\n\n".encode("cp1252") + CLEAN.encode(),
         CLEAN.replace("b.jpg", "\n,\nimage,grade\nb.jpg"),
-        CLEAN + "a.jpg,0.0\n",
+        CLEAN + "a.jpg,0.0\nb.jpg,2.00E+00\nTotal,3\n",
         CLEAN.replace("a.jpg", r"C:\exports\a.jpg"),
         CLEAN.replace("image,grade", "FileName,DR Grade (0-4)"),
         "ID,Image Name,note,Retinopathy grade,HbA1c level\n"
@@ -44,6 +44,12 @@ def table_of(*written):
 )
 def test_a_table_as_people_save_it_loads_like_a_clean_one(clinic, text):
     assert grades(capkit.load(clinic(text))) == EXPECTED
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_an_accented_name_finds_its_file(clinic, encoding):
+    path = clinic("image,grade\nMüller,0\nb,1\n".encode(encoding), ["Mu\u0308ller.jpg", "b.jpg"])
+    assert capkit.load(path).table["dr"].tolist() == [0, 1]
 
 
 def test_a_workbook_with_a_title_numeric_names_and_a_second_sheet(clinic):
