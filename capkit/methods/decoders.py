@@ -3,9 +3,11 @@
 import math
 from itertools import pairwise
 
+import torch
 from torch import Tensor, nn
 
 STAGES = 5  # as many doublings as VGG16 and ResNet have halvings
+OUTPUT_GAIN = 6  # Adam moves a weight by about lr a step, too slowly to reach a black border
 
 
 class ImageDecoder(nn.Module):
@@ -21,11 +23,21 @@ class ImageDecoder(nn.Module):
             nn.ReLU(),
         ]
         for a, b in pairwise(channels):
-            layers += [nn.ConvTranspose2d(a, b, 4, 2, 1, bias=False), nn.BatchNorm2d(b), nn.ReLU()]
-        self.layers = nn.Sequential(*layers, nn.ConvTranspose2d(channels[-1], 3, 4, 2, 1))
+            layers += [_doubling(a, b, 1.0), nn.BatchNorm2d(b), nn.ReLU()]
+        self.layers = nn.Sequential(*layers, _doubling(channels[-1], 3, 0.02))
 
     def forward(self, z: Tensor) -> Tensor:
-        return self.layers(z)[..., : self.size, : self.size]
+        return OUTPUT_GAIN * self.layers(z)[..., : self.size, : self.size]
+
+
+def _doubling(inputs: int, outputs: int, gain: float) -> nn.Module:
+    """Starts as smooth enlargement. From a random start, a short run draws only a checkerboard."""
+    layer = nn.ConvTranspose2d(inputs, outputs, 4, 2, 1)
+    ramp = torch.tensor([0.25, 0.75, 0.75, 0.25])
+    with torch.no_grad():
+        mixing = torch.randn(inputs, outputs, 1, 1) * gain / math.sqrt(inputs)
+        layer.weight.copy_(mixing * ramp.outer(ramp))
+    return layer
 
 
 def decoder_for(shape: tuple[int, ...], latent: int, width: int) -> nn.Module:

@@ -98,7 +98,7 @@ def soft_label_head(size: int, retrain: Callable[..., tuple[np.ndarray, np.ndarr
         confusion_cells(matrix, confusion(truth, probabilities.argmax(1), size))
         scores = score(truth, probabilities)
         rates = [scores["under_grading"], scores["over_grading"]]
-        errors.bar_label(errors.bar([0, 1], rates, color=[SERIES[1], SERIES[0]]), fmt="{:.0%}")
+        errors.bar_label(errors.bar([0, 1], rates, color=SERIES[:2]), fmt="{:.0%}")
         _caption(errors, f"QWK {scores['qwk']:.2f}")
 
     return Scene(figure, draw)
@@ -149,12 +149,13 @@ def schedule() -> Scene:
 
 
 def maoc(names: Sequence[str]) -> Scene:
-    figure, (before, after) = panels(2, width=3.9, height=4.2)
+    figure, (before, after) = panels(2, width=3.9, height=4.5)
     size = len(names)
     grades, colours = torch.arange(size).repeat_interleave(24), grade_colours(size)
     angles = torch.linspace(0.6, 2.5, size)[grades]
     noise = torch.randn(len(grades), 2, generator=torch.Generator().manual_seed(0))
-    start = 2 * torch.stack([angles.cos(), angles.sin()], dim=1) + 0.35 * noise
+    # Small, so that neither term swamps the other: only compactness grows with scale.
+    start = 0.4 * torch.stack([angles.cos(), angles.sin()], dim=1) + 0.07 * noise
     grade_key(figure, names)
 
     def means(z: Tensor) -> Tensor:
@@ -166,21 +167,21 @@ def maoc(names: Sequence[str]) -> Scene:
         axis.scatter(z[:, 0], z[:, 1], s=12, color=colours[grades], linewidths=0)
 
     for axis, title in ((before, "Before"), (after, "After 20 steps down Eq. 12")):
-        label(axis, title, "z 1", "z 2", xlim=(-3.6, 3.6), ylim=(-3.4, 3.8), aspect="equal")
+        label(axis, title, "z 1", "z 2", xlim=(-0.72, 0.72), ylim=(-0.68, 0.76), aspect="equal")
     scatter(before, start)
 
     def draw(margin: float, compactness_weight: float) -> None:
         z = start.clone().requires_grad_()
         for _ in range(20):
             loss = objectives.maoc(
-                z, grades, means(z), margin=margin, compactness_weight=compactness_weight / 25
+                z, grades, means(z), margin=margin, compactness_weight=compactness_weight
             )
-            z = z - 90 * torch.autograd.grad(loss, z)[0]
+            z = z - 3.6 * torch.autograd.grad(loss, z)[0]
         scatter(after, z.detach())
         for axis, points in ((before, start), (after, z.detach())):
             apart = objectives.orthogonality(means(points), margin)
             spread = objectives.compactness(points, grades, means(points))
-            _caption(axis, f"orthogonality {apart:.3f}, compactness {spread:.3f}")
+            _caption(axis, f"orthogonality {apart:.3f}, compactness {spread:.4f}")
 
     return Scene(figure, draw)
 

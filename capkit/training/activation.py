@@ -11,18 +11,28 @@ from capkit.methods.encoders import Encoder
 
 
 def activation_maps(
-    method: Method, before: nn.Module, images: Tensor, task: str, grade: int | None
+    method: Method,
+    before: nn.Module,
+    images: Tensor,
+    task: str,
+    grade: int | None,
+    against: Tensor | None,
 ) -> Tensor:
     """Gradient × activation over the feature maps that are pooled, summed over channels.
 
     For a mean and a linear classifier this is the map of Zhou et al. 2016. The score is the log
     odds of `grade`, or of each image's predicted grade. `before` is a frozen encoder, or nothing.
+    The mean activation of the images `against` is subtracted first.
     """
     maps: list[Tensor] = []
+    usual: list[Tensor | float] = []
 
     def through_maps(encoder: Encoder, inputs: tuple[Tensor], _: Tensor) -> Tensor:
         # Detached, so that an early stage gets credit only for what is pooled from it.
-        own = [stage.detach().requires_grad_() for stage in encoder.feature_maps(*inputs)]
+        with torch.no_grad():
+            own = [stage.requires_grad_() for stage in encoder.feature_maps(*inputs)]
+            others = [] if against is None else encoder.feature_maps(against)
+        usual.extend([stage.mean(0) for stage in others] or [0.0] * len(own))
         if any(stage.ndim != 4 or len(stage[0, 0]) != len(stage[0, 0, 0]) for stage in own):
             raise ValueError("Class-activation maps need a convolutional encoder.")
         maps.extend(own)
@@ -40,8 +50,8 @@ def activation_maps(
         )
         slopes = torch.autograd.grad((inside - outside).sum(), maps, materialize_grads=True)
     size, heat = images.shape[-1], torch.zeros_like(images[:, 0])
-    for stage, slope in zip(maps, slopes, strict=True):
-        shares = (stage.detach() * slope).sum(1, keepdim=True)
+    for stage, mean, slope in zip(maps, usual, slopes, strict=True):
+        shares = ((stage.detach() - mean) * slope).sum(1, keepdim=True)
         # Each cell's share is spread over the pixels that it covers.
         heat += (
             functional.interpolate(shares, size, mode="bilinear")[:, 0]

@@ -154,20 +154,29 @@ class Run:
         return self._outputs(self._batches(find_photographs(images)))
 
     def activation_maps(
-        self, images: Paths, task: str | None = None, grade: int | None = None
+        self,
+        images: Paths,
+        task: str | None = None,
+        grade: int | None = None,
+        *,
+        against: Paths | None = None,
     ) -> tuple[Pixels, np.ndarray]:
         """The photographs as the network sees them, and where the evidence for `grade` lies.
 
         The maps are (n, size, size), and positive for `grade`, which is by default each one's
-        predicted grade. `plots.activations` draws the pair.
+        predicted grade. Give a dozen or two healthy photographs as `against` to see only what
+        differs from them, and not the border that all share. `plots.activations` draws the pair.
         """
         task = self._task(task)
         if grade is not None and grade not in range(len(self.grade_names[task])):
             raise unknown_name("grade", grade, range(len(self.grade_names[task])))
         pixels = list(self._batches(find_photographs(images)))
         before, cpu = self._before_method.cpu(), torch.device("cpu")
+        usual = None
+        if against is not None:
+            usual = normalised(np.concatenate(list(self._batches(find_photographs(against)))), cpu)
         maps = [
-            activation_maps(self.method, before, normalised(part, cpu), task, grade)
+            activation_maps(self.method, before, normalised(part, cpu), task, grade, usual)
             for part in pixels
         ]
         return np.concatenate(pixels), torch.cat(maps).numpy()
