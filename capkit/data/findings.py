@@ -7,7 +7,7 @@ import pandas as pd
 from capkit.data.cache import surveyed
 from capkit.data.dataset import Dataset
 
-VERY_DARK = 40  # of 255, for the brightest tenth of the frame
+VERY_DARK = 60  # of 255, for the brightest tenth of the frame
 
 
 def findings(data: Dataset) -> dict[str, pd.DataFrame]:

@@ -165,3 +165,11 @@ def test_a_gpu_run_predicts_what_it_scored(quick, recipe, precision):
 def test_a_short_laptop_run_learns_idrid(real_data):
     run = capkit.train("cap-wae", "idrid", epochs=2, progress=False)
     assert run.scores.loc[("validation", "dr"), "qwk"] > 0.4
+
+
+@pytest.mark.real_data
+def test_both_methods_on_seven_grades(real_data):
+    run = capkit.train("cap-wae", "zenodo-dr-7", preset="smoke", progress=False)
+    assert run.graded()[1].shape[1] == 7 and run.scores.loc[("validation", "dr"), "qwk"] > 0.2
+    with pytest.raises(ValueError, match="needs DME grades, and zenodo-dr-7 has none"):
+        capkit.train("detach-daw", "zenodo-dr-7")
