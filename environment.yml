@@ -20,7 +20,7 @@ dependencies:
   - pip
   - platformdirs>=4.0
   - pooch>=1.8
-  - python-calamine>=0.2
+  - python-calamine>=0.5
   - pytorch>=2.6
   - safetensors>=0.4
   - scikit-learn>=1.5

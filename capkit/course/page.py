@@ -29,6 +29,8 @@ def begin(data: str, preset: str, seed: int, **switches: Any) -> Dataset:
         loaded = load(checked("DATA", data, str))
     except (ValueError, FileNotFoundError) as error:
         raise ValueError(f"DATA: {error}") from None
+    if "test" not in set(loaded.table["split"]):
+        raise ValueError(f"DATA: {data} has no test split. Lesson 10 takes such data, as OWN.")
     echoed = {"DATA": data, "PRESET": preset, "SEED": seed} | switches
     print(", ".join(f"{name}={value!r}" for name, value in echoed.items()))
     if data == "auto" and loaded.name == "simulated":
@@ -40,6 +42,8 @@ def begin(data: str, preset: str, seed: int, **switches: Any) -> Dataset:
 def difference(new: ArrayLike, old: ArrayLike) -> str:
     """Words for the mean of `new − old`, paired by seed, with a 95% Student's t interval."""
     gaps = np.asarray(new, dtype=float) - np.asarray(old, dtype=float)
+    if np.isnan(gaps).any():
+        return "an amount that is undefined on these data"
     reach = stats.t.ppf(0.975, len(gaps) - 1) * stats.sem(gaps)
     low, high = gaps.mean() - reach, gaps.mean() + reach
     verdict = "a gain" if low > 0 else "a loss" if high < 0 else "within noise"

@@ -14,6 +14,7 @@ from capkit.data.simulated import simulate
 from capkit.data.storage import data_home
 
 NAMES = ("auto", "simulated", *PUBLISHED)
+SHARED_WITH_TEST = {"image", "grade", "grades", "dme_grades", "ungraded"}
 
 
 def load(
@@ -45,9 +46,13 @@ def load(
         data = protocols.merged(data, [int(step) for step in steps])
     if test is None:
         return data
-    return protocols.across(
-        data, test if isinstance(test, Dataset) else read(test, crop=crop, whole=True)[0]
-    )
+    if not isinstance(test, Dataset):
+        test = test if isinstance(test, Path) else str(test)
+        # A second table of the user's is read like the first.
+        alike = {key: settings[key] for key in settings.keys() & SHARED_WITH_TEST}
+        theirs = not _name_of(test) and not _published(None, Path(test).expanduser(), {})
+        test, _ = read(test, crop=crop, whole=True, **(alike if theirs else {}))
+    return protocols.across(data, test)
 
 
 def read(
@@ -140,6 +145,10 @@ def _published(
     if len(found) > 1:
         raise ValueError(
             f"{path} holds {' and '.join(one.name for one, _ in found)}. Load the folder of one."
+        )
+    if found and found[0][1] != path and own.tables_in(path, {"image": None, "grade": None})[0]:
+        raise ValueError(
+            f"{path} holds a label table and {found[0][0].name}. Load one by its path."
         )
     return found[0] if found else None
 

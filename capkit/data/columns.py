@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 
 from capkit.data.names import plain, unknown_name
 
-_PICTURE = "(image|img|photo|photograph|picture|fundus)s?"
+_PICTURE = "((fundus|retinal?|eye) )?(image|img|photo|photograph|picture|fundus)s?"
 _OEDEMA = r"\b(dme|dmo|o?edema|maculopathy)\b"
-_ABOUT = r"\b(date|quality|notes?|comments?|by|name|confidence)\b"  # says something of a grade
+# Headers that say something about a grade, and are not one.
+_ABOUT = r"\b(date|quality|notes?|comments?|by|name|confidence|age|years?|duration|since)\b"
 # For each role, patterns from the surest to the loosest. A looser one is tried only if none fits.
 USUAL = {
     "image": (
@@ -23,7 +24,8 @@ USUAL = {
     ),
     "dme": (rf"(?!.*{_ABOUT}).*{_OEDEMA}.*|dme(grade|level)",),
     "patient": (
-        "(patient|subject|participant|person) ?(id|no|nr|number|code)?|pid|mrn",
+        "(patient|subject|participant|person|pt) ?(id|no|nr|number|code)?|pid|mrn",
+        "(hospital|nhs|record|case|study) ?(id|no|nr|number)",
         "patient name",
     ),
     "split": ("(data ?|train test )?(split|set|subset|partition)",),

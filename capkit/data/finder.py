@@ -2,6 +2,7 @@
 
 import os
 from collections import defaultdict
+from itertools import product
 from pathlib import Path
 
 from capkit.data.names import folded, some_of, whole_number
@@ -13,37 +14,44 @@ class Finder:
 
     def __init__(self, folder: Path) -> None:
         self.folder, self.paths = folder, photographs_in(folder)
-        self._by_name: dict[str | int, list[Path]] = defaultdict(list)
+        # By name alone, and by name within each folder above it: thousands may be called OD.jpg.
+        self._index: dict[tuple[str, str | int], list[Path]] = defaultdict(list)
         for path in self.paths:
-            for key in _keys(path.name):
-                self._by_name[key].append(path)
-        self._folders = {folded(name) for path in self.paths for name in path.parts[:-1]}
+            for key in product({"", *self._folders_of(path)}, _keys(path.name)):
+                self._index[key].append(path)
+        self._known = {folder for folder, _ in self._index} - {""}
 
-    def find(self, name: str, hint: str = "") -> Path | None:
-        """The one file that `name` means. `hint` may name its folder, such as "train"."""
+    def _folders_of(self, path: Path) -> set[str]:
+        return set(map(folded, path.parts[len(self.folder.parts) : -1]))
+
+    def find(self, name: str, *hints: str) -> Path | None:
+        """The one file that `name` means. `hints` may name its folders: a patient, or "train"."""
         *folders, file = name.replace("\\", "/").split("/")
-        if (
-            folders
-            and (direct := self.folder.joinpath(name.replace("\\", "/"))).suffix
-            and os.path.isfile(direct)
-        ):
+        direct = self.folder / name.replace("\\", "/")
+        if folders and os.path.isfile(direct):
             return Path(os.path.normpath(direct))
-        found = next((self._by_name[key] for key in _keys(file) if key in self._by_name), [])
-        # Folders from another machine are passed over, but one that is here must be the right one.
-        for depth, folder in enumerate(map(folded, reversed(folders))):
-            inside = [p for p in found if folder in map(folded, p.parts[:-1])]
-            if inside or (depth == 0 and folder in self._folders):
-                found = inside
-        if len(found) > 1 and hint:
-            below = len(self.folder.parts)
-            found = [p for p in found if folded(hint) in map(folded, p.parts[below:-1])] or found
-        if len(found) > 1:
+        # Folders from another machine are passed over, but those that are here must be right.
+        needed = self._known & set(map(folded, folders))
+        found = self._within(needed, file)
+        for hint in self._known.intersection(map(folded, hints)) if len(found) > 1 else ():
+            if narrower := self._within(needed | {hint}, file):
+                found, needed = narrower, needed | {hint}
+        if 1 < len(found) < 10:
             found = [path for path in found if file in (path.name, path.stem)] or found
         if len(found) > 1:
             raise ValueError(
                 f"{name!r} could be any of {some_of(found)}. Write its folder and suffix."
             )
         return found[0] if found else None
+
+    def _within(self, folders: set[str], file: str) -> list[Path]:
+        for key in _keys(file):
+            found = min((self._index.get((folder, key), []) for folder in folders or [""]), key=len)
+            if len(folders) > 1:
+                found = [path for path in found if folders <= self._folders_of(path)]
+            if found:
+                return found
+        return []
 
 
 def _keys(name: str) -> list[str | int]:

@@ -1,5 +1,6 @@
 """From rows as they are written to graded photographs, with every fault collected."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -42,6 +43,10 @@ class Listing:
     notes: list[str] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)
     missing: dict[str, str] = field(default_factory=dict)  # a message for each absent path
+
+
+def split_named(text: str) -> str | None:
+    return SPLIT_WORDS.get(re.sub(" ?(set|data|images)$", "", plain(text)))
 
 
 def entries_of(table: Table, finder: Finder, split: str | None = None) -> list[Entry]:
@@ -124,7 +129,7 @@ def _row(entry: Entry, scales: Mapping[str, Scale]) -> tuple[dict[str, object], 
     row: dict[str, object] = {}
     problems = []
     if entry.split is not None:
-        row["split"] = SPLIT_WORDS.get(plain(entry.split))
+        row["split"] = split_named(entry.split)
         if row["split"] is None:
             problems.append(
                 f"the split {entry.split!r} is not train, validation or test. "
@@ -156,7 +161,7 @@ def _path(entry: Entry, missing: dict[str, str]) -> str:
         return str(entry.where)
     if not entry.name:
         raise ValueError("a grade without an image name. Fill in the name, or delete the row.")
-    if found := entry.where.find(entry.name, entry.split or ""):
+    if found := entry.where.find(entry.name, entry.patient, entry.split or ""):
         return str(found)
     path = str(entry.where.folder / entry.name)
     missing[path] = (

@@ -2,9 +2,10 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from decimal import Decimal
 from difflib import get_close_matches
+from itertools import islice
 
 MOST_LISTED = 12
 
@@ -32,11 +33,10 @@ def whole_number(text: str) -> int | None:
     return int(value) if value == int(value) else None
 
 
-def some_of(names: Iterable[object]) -> str:
+def some_of(names: Collection[object]) -> str:
     """A list for a message, cut short if long."""
-    every = [str(name) for name in names]
-    more = f" and {len(every) - MOST_LISTED} more" if len(every) > MOST_LISTED else ""
-    return ", ".join(every[:MOST_LISTED]) + more
+    more = f" and {len(names) - MOST_LISTED} more" if len(names) > MOST_LISTED else ""
+    return ", ".join(map(str, islice(names, MOST_LISTED))) + more
 
 
 def unknown_name(kind: str, name: object, valid: Iterable[object]) -> ValueError:

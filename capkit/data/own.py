@@ -1,13 +1,14 @@
 """A user's own photographs: a table beside them, or a folder for each grade."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
+from capkit.data import folders
 from capkit.data.finder import Finder
-from capkit.data.listing import SPLIT_WORDS, Entry, Listing, ScaleReader, entries_of, listed
-from capkit.data.names import folded, some_of
-from capkit.data.photographs import photographs_in
+from capkit.data.listing import Listing, ScaleReader, entries_of, listed
+from capkit.data.names import some_of
 from capkit.data.scales import found_scale, given_scale, is_ungraded
 from capkit.data.tables import TABLES, NoHeaderError, Table, read_table
 
@@ -32,23 +33,31 @@ def read(
     named = {"image": image, "grade": grade, "dme": dme, "patient": patient, "split": split}
     readers = {"dr": _reader(grades), "dme": _reader(dme_grades)}
     if source.is_dir():
-        tables, refusals = _tables_in(source, named, sheet)
+        tables, refusals = tables_in(source, named, sheet)
     else:
         tables, refusals = {source: read_table(source, named, sheet=sheet)}, []
     if len(tables) > 1:
         raise ValueError(
-            f"{source} has several label tables: {some_of(p.name for p in tables)}. "
+            f"{source} has several label tables: {some_of([path.name for path in tables])}. "
             "Load one by its path."
         )
     if not tables:
-        if any(named.values()) and refusals:
-            raise ValueError("\n".join(refusals))
-        return _from_folders(source, readers["dr"], as_list(ungraded), split is not False, refusals)
+        if any(any(named.values()) or not isinstance(error, NoHeaderError) for error in refusals):
+            raise ValueError("\n".join(map(str, refusals)))
+        return _from_folders(source, refusals, readers["dr"], as_list(ungraded), split is not False)
 
     ((path, table),) = tables.items()
-    finder = Finder(Path(images).expanduser().absolute() if images else path.parent)
+    finder = Finder(Path(str(images)).expanduser().absolute() if images else path.parent)
     entries, chosen = entries_of(table, finder), dict(table.columns)
-    notes = []
+    notes = [f"Not used: {error}" for error in refusals if not isinstance(error, NoHeaderError)]
+    unnamed = [entry.place for entry in entries if not entry.patient and entry.name]
+    if "patient" not in chosen and patient is None:
+        notes.append("No patient column was found. If there is one, name it with patient=.")
+    elif len(entries) / 4 <= len(unnamed) < len(entries):
+        table.faults.append(
+            f"{unnamed[0]}, and {len(unnamed) - 1} more: no patient. If it is the one above, fill "
+            "it down. Otherwise write 'unknown', or pass patient=False."
+        )
     if "dme" in chosen and dme_grades is None:
         written = [row["dme"] for row in table.rows.values() if not is_ungraded(row["dme"])]
         if len(set(written)) < 2:
@@ -73,69 +82,29 @@ def read(
     return listing
 
 
-def _tables_in(
-    folder: Path, named: dict[str, str | bool | None], sheet: str | None
-) -> tuple[dict[Path, Table], list[str]]:
+def tables_in(
+    folder: Path, named: Mapping[str, str | bool | None], sheet: str | None = None
+) -> tuple[dict[Path, Table], list[ValueError]]:
     """The folder's label tables, and why its other tables are not."""
     tables, refusals = {}, []
-    for path in sorted(folder.iterdir()):
+    for path in sorted(filter(Path.is_file, folder.iterdir())):
         # Excel keeps a lock file "~$name" beside an open workbook.
-        if (
-            path.suffix.lower() in TABLES
-            and path.is_file()
-            and not path.name.startswith((".", "~"))
-        ):
+        if path.suffix.lower() in TABLES and not path.name.startswith((".", "~")):
             try:
                 tables[path] = read_table(path, named, sheet=sheet)
-            except NoHeaderError as error:
-                refusals.append(str(error))
+            except ValueError as error:
+                if "'dr_p0'" not in str(error):  # capkit's own predictions
+                    refusals.append(error)
     return tables, refusals
 
 
-def _from_folders(
-    root: Path, reader: ScaleReader, ungraded: Sequence[object], splits: bool, refusals: list[str]
-) -> Listing:
-    """root/grade/… or root/split/grade/…, perhaps inside a wrapper folder."""
-    paths = photographs_in(root)
-    places = [path.relative_to(root).parts[:-1] for path in paths]
-    while places and all(len(place) > 1 and place[0] == places[0][0] for place in places):
-        places = [place[1:] for place in places]
-    by_split = any(len(place) > 1 and folded(place[0]) in SPLIT_WORDS for place in places)
-    by_grade: dict[tuple[str, ...], list[Path]] = {}
-    for path, place in zip(paths, places, strict=True):
-        by_grade.setdefault(place[: 1 + by_split], []).append(path)
-    loose = [
-        path for place in list(by_grade) if len(place) <= by_split for path in by_grade.pop(place)
-    ]
-    if len(by_grade) < 2:
-        raise ValueError(
-            "\n".join(
-                [
-                    f"{root} has neither a label table nor a folder of photographs for each grade.",
-                    *refusals,
-                ]
-            )
-        )
-    entries = [
-        Entry(
-            f"The folder {path.parent}",
-            path.name,
-            path,
-            {"dr": place[-1]},
-            place[0] if by_split and splits else None,
-        )
-        for place, files in by_grade.items()
-        for path in files
-    ]
-    listing = listed(entries, {"dr": reader}, ungraded=ungraded)
-    listing.faults = list(dict.fromkeys(listing.faults))  # once a folder, not once a file
+def _from_folders(root: Path, refusals: list[ValueError], *arguments: Any) -> Listing:
+    try:
+        listing = folders.read(root, *arguments)
+    except ValueError as error:
+        raise ValueError("\n".join(map(str, [error, *refusals]))) from None
     listing.notes[:0] = ["Grades are the folders' names.", *_scale_notes(listing)]
     listing.notes += [f"Not used: {refusal}" for refusal in refusals]
-    if loose:
-        listing.notes.append(
-            f"Photographs left out as in no grade's folder: {len(loose)} "
-            f"({some_of(p.name for p in loose)})."
-        )
     return listing
 
 

@@ -1,6 +1,7 @@
 """From a file to the square of pixels that a network sees."""
 
 import os
+import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +12,8 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 Pixels = NDArray[np.uint8]
 
-SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff")
+SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".tif", ".tiff")
+OTHER_PICTURES = (".bmp", ".gif", ".webp", ".heic", ".dcm")  # not read, but not passed over
 FORMATS = ("JPEG", "PNG", "TIFF")
 MOST_PIXELS = 80_000_000  # IDRiD's camera gives 12 million
 WHITES = tuple(2**bits - 1 for bits in (1, 8, 10, 12, 14, 16))
@@ -66,7 +68,7 @@ def find_photographs(source: str | Path | Iterable[str | Path]) -> list[Path]:
     if not isinstance(source, str | Path):
         found = [Path(path).expanduser() for path in source]
     elif (folder := Path(source).expanduser()).is_dir():
-        found = photographs_in(folder)
+        found = photographs_in(folder, SUFFIXES + OTHER_PICTURES)
     elif folder.exists():
         found = [folder]
     else:
@@ -76,18 +78,23 @@ def find_photographs(source: str | Path | Iterable[str | Path]) -> list[Path]:
     return found
 
 
-def photographs_in(folder: Path) -> list[Path]:
+def photographs_in(folder: Path, suffixes: tuple[str, ...] = SUFFIXES) -> list[Path]:
     """Sorted. Links to folders are followed, since large data sets are often linked in."""
     found, seen = [], set()
-    for parent, folders, files in os.walk(folder, followlinks=True):
+    for parent, folders, files in os.walk(folder, onerror=_warn_closed, followlinks=True):
         if (real := os.path.realpath(parent)) in seen:
             folders.clear()
             continue
         seen.add(real)
         folders[:] = sorted(name for name in folders if not is_hidden(name))
-        wanted = [name for name in files if name.lower().endswith(SUFFIXES)]
+        wanted = [name for name in files if name.lower().endswith(suffixes)]
         found += [Path(parent, name) for name in wanted if not is_hidden(name)]
     return sorted(found)
+
+
+def _warn_closed(error: OSError) -> None:
+    if isinstance(error, PermissionError):
+        warnings.warn(f"Could not look inside {error.filename}: {error.strerror}.", stacklevel=2)
 
 
 def is_hidden(name: str) -> bool:

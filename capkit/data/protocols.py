@@ -54,9 +54,7 @@ def across(source: Dataset, target: Dataset) -> Dataset:
         elif (theirs, ours) in MERGES:
             target = merged(target, MERGES[theirs, ours], task, ours)
             notes.append(f"{target.name}: {target.notes[-1]}")
-        elif (ours != theirs and tuple(map(str, range(len(ours)))) not in (ours, theirs)) or len(
-            ours
-        ) != len(theirs):
+        elif not _same_scale(ours, theirs):
             raise ValueError(
                 f"{source.name} grades {task} as {list(ours)} and {target.name} as {list(theirs)}. "
                 "Load each on one scale, with grades= or merge=, and pass the second as test=."
@@ -65,10 +63,12 @@ def across(source: Dataset, target: Dataset) -> Dataset:
     table = pd.concat(sides, ignore_index=True)[["path", "split", *tasks]]
     if "patient" in source.table:  # the other set's patient numbers are its own
         table["patient"] = [*sides[0]["patient"], *[""] * len(sides[1])]
-    groups, tested = (
-        kin(table, surveyed(table["path"], crop=source.crop).groups),
-        table["split"] == "test",
-    )
+        if shared := set(sides[0]["patient"]) & set(target.table.get("patient", ())) - {""}:
+            notes.append(
+                f"Patient ids in both sets, which leak if they are the same people: {len(shared)}."
+            )
+    groups = kin(table, surveyed(table["path"], crop=source.crop).groups)
+    tested = table["split"] == "test"
     leaked = ~tested & np.isin(groups, groups[tested])
     if leaked.sum() == (~tested).sum():
         raise ValueError(f"Every training photograph of {source.name} is also in {target.name}.")
@@ -83,6 +83,15 @@ def across(source: Dataset, target: Dataset) -> Dataset:
         f"{source.credit} {target.credit}".strip(),
         source.crop,
         notes,
+    )
+
+
+def _same_scale(ours: tuple[str, ...], theirs: tuple[str, ...]) -> bool:
+    """Equal, or one is 0, 1, 2, … and the other as many words."""
+    plain_numbers = tuple(map(str, range(len(ours))))
+    worded = not all(name.isdecimal() for name in ours + theirs)
+    return ours == theirs or (
+        len(ours) == len(theirs) and worded and plain_numbers in (ours, theirs)
     )
 
 

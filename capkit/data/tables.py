@@ -1,26 +1,18 @@
 """Label tables as people save them: find the header, and the column for each role."""
 
-import csv
-import io
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import pandas as pd
-from bs4 import UnicodeDammit
-
+from capkit.data.cells import Rows, separated, sheets
 from capkit.data.columns import find_columns, is_header
-from capkit.data.names import plain, unknown_name
+from capkit.data.names import plain
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 TABLES = (".csv", ".tsv", ".txt", *WORKBOOKS)
-SEPARATORS = ",;\t|"
 MOST_BYTES = 50_000_000  # a million rows
 DEEPEST_HEADER = 50
 FOOTERS = ("total", "totals", "grand total")
-
-Rows = dict[int, list[str]]  # cells by row number, without the empty rows
 
 
 @dataclass(frozen=True)
@@ -47,12 +39,14 @@ def read_table(
     if path.stat().st_size > MOST_BYTES:
         raise ValueError(f"{path} is over {MOST_BYTES // 10**6} MB, too large for a label table.")
     workbook = path.suffix.lower() in WORKBOOKS
-    readings = _sheets(path, sheet) if workbook else dict(_separated(path))
+    readings, failure = (sheets(path, sheet), "") if workbook else separated(path)
     headers = {}
     for key, rows in readings.items():
         top = list(rows)[:DEEPEST_HEADER]
         if found := next((n for n in top if is_header(rows[n], named, required)), None):
             headers[key] = found
+    if failure and not headers:
+        raise ValueError(f"Cannot read the table {path}: {failure}")
     if not headers:
         raise _no_header(path, readings, named, required)
     if workbook and len(headers) > 1:
@@ -63,68 +57,21 @@ def read_table(
     places = find_columns(header, named, f"{source}, row {headers[key]}")
     table = Table({role: header[at] for role, at in places.items()}, {}, [])
     for number, cells in readings[key].items():
-        if number <= headers[key] or cells == header:  # joined tables repeat their header
-            continue
         place = f"{source}, row {number}"
         row = {role: cells[at] if at < len(cells) else "" for role, at in places.items()}
+        footer = plain(next(filter(None, cells))) in FOOTERS and plain(row.get("image", "")) in (
+            "",
+            *FOOTERS,
+        )
+        if number <= headers[key] or row == table.columns or footer:  # joined tables repeat headers
+            continue
         if any(cells[len(header) :]):
             table.faults.append(
                 f"{place}: more cells than the header has. Put quotes around text with {key!r}."
             )
-        elif any(row.values()) and plain(next(filter(None, cells))) not in FOOTERS:
+        elif any(row.values()):
             table.rows[place] = row
     return table
-
-
-def _separated(path: Path) -> Iterator[tuple[str, Rows]]:
-    """The file's rows under each separator that it could have."""
-    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
-    failure, readable = "", False
-    for separator in [mark for mark in SEPARATORS if mark in text] or ",":
-        lines = io.StringIO(text, newline="")
-        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-        rows = {}
-        try:
-            for number, cells in enumerate(reader, 1):
-                # An open quote swallows the rows below it, which would be lost without a word.
-                if any(_holds_rows(cell, separator, len(cells)) for cell in cells):
-                    raise csv.Error(f"a quote opened in row {number} is never closed")
-                rows[number] = cells
-        except csv.Error as error:
-            failure = str(error)
-            continue
-        readable = True
-        yield separator, _tidied(rows)
-    if not readable:
-        raise ValueError(f"Cannot read the table {path}: {failure}.")
-
-
-def _holds_rows(cell: str, separator: str, width: int) -> bool:
-    below = cell.splitlines()[1:]
-    return bool(below) and all(
-        line.count(separator) >= max(1, width - 1) and re.search(r"\d", line)
-        for line in below
-        if line
-    )
-
-
-def _sheets(path: Path, sheet: str | None) -> dict[str, Rows]:
-    try:
-        book = pd.read_excel(path, None, engine="calamine", header=None, dtype=str, na_filter=False)
-    except Exception as error:  # the engine's own have no common base
-        raise ValueError(f"Cannot read the workbook {path}: {error}. Save it again.") from error
-    chosen = [name for name in book if sheet is None or name.lower() == str(sheet).lower()]
-    if not chosen:
-        raise unknown_name("sheet", sheet, book)
-    cells = {name: book[name].fillna("").to_numpy().tolist() for name in chosen}
-    return {name: _tidied(dict(enumerate(rows, 1))) for name, rows in cells.items()}
-
-
-def _tidied(rows: Rows) -> Rows:
-    stripped = {
-        number: [cell.strip().strip("\ufeff") for cell in row] for number, row in rows.items()
-    }
-    return {number: cells for number, cells in stripped.items() if any(cells)}
 
 
 def _no_header(

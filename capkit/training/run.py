@@ -172,9 +172,7 @@ class Run:
             raise unknown_name("grade", grade, range(len(self.grade_names[task])))
         pixels = list(self._batches(find_photographs(images)))
         before, cpu = self._before_method.cpu(), torch.device("cpu")
-        usual = None
-        if against is not None:
-            usual = normalised(np.concatenate(list(self._batches(find_photographs(against)))), cpu)
+        usual = None if against is None else normalised(self.pixels(against), cpu)
         maps = [
             activation_maps(self.method, before, normalised(part, cpu), task, grade, usual)
             for part in pixels
@@ -193,6 +191,10 @@ class Run:
             return normalised(photographs.pixels(rows.tolist()), cpu)
         train = torch.tensor(_split(table, "train").index)
         return feature_inputs(photographs, train, settings, cpu, False)[0](rows, "none")
+
+    def pixels(self, images: Paths) -> Pixels:
+        """These photographs as the network sees them, as bytes (n, size, size, 3)."""
+        return np.concatenate(list(self._batches(find_photographs(images))))
 
     def reconstruct(self, images: Paths) -> Pixels:
         """An autoencoder's rebuilding of these photographs, as bytes (n, size, size, 3)."""

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import openpyxl
 import pandas as pd
 import pytest
 
@@ -69,6 +70,48 @@ def test_a_workbook_with_a_title_numeric_names_and_a_second_sheet(clinic):
     (path.parent / "010.tif").unlink()
     with pytest.raises(ValueError, match="sheet Grades, row 5: no photograph '10'"):
         capkit.load(path)
+
+
+def test_a_merged_patient_counts_for_both_eyes(clinic):
+    path, book = clinic("", table="labels.xlsx"), openpyxl.Workbook()
+    rows = [["Hospital number", "Fundus photo", "Grade"], [7, "a", 0], [None, "b", 1], [8, "c", 1]]
+    for row in rows:
+        book.active.append(row)
+    book.active.merge_cells("A2:A3")
+    book.save(path)
+    assert capkit.load(path).table["patient"].tolist() == ["7", "7", "8"]
+
+
+def test_a_patients_folder_tells_namesakes_apart_but_never_stands_in(clinic):
+    names = ["v1/P1/OD.jpg", "v1/P2/OD.jpg", "v2/P1/OS.jpg"]
+    table = capkit.load(clinic("patient,image,dr\nP2,OD,0\np1,OD,1\n", names)).table
+    assert [Path(path).parent.name for path in table["path"]] == ["P2", "P1"]
+    with pytest.raises(ValueError, match="row 2: no photograph"):
+        capkit.load(clinic("image,dr\nv2/P2/OD.jpg,0\nv1/P1/OD,1\n", names))
+
+
+@pytest.mark.parametrize(
+    "names", [("Batch1/a.jpg", "Batch2/b.jpg"), ("1/Mild/a.jpg", "2/Severe/b.jpg")]
+)
+def test_batches_are_not_taken_for_grades(clinic, names):
+    with pytest.raises(ValueError, match=r"(?s)do not look like grades.*\['Foto', 'Grad'\]"):
+        capkit.load(clinic("Foto;Grad\na;0\nb;1\n", names).parent)
+
+
+def test_predictions_beside_the_labels_are_passed_over(clinic):
+    folder = clinic(CLEAN).parent
+    (folder / "predicted.csv").write_text('"path","dr","dr_p0","dr_p1"\n"a.jpg",1,0.1,0.9\n')
+    assert grades(capkit.load(folder)) == EXPECTED
+
+
+def test_a_second_table_tests_on_the_same_scale_or_not_at_all(clinic):
+    first, second = (
+        clinic("image,grade\na,0\nb,1\n"),
+        clinic("image,grade\nc,1\nd,2\n", table="2.csv"),
+    )
+    with pytest.raises(ValueError, match="one scale"):
+        capkit.load(first, test=second)
+    assert capkit.load(first, test=second, grades=[0, 1, 2]).table["dr"].tolist() == [0, 1, 1, 2]
 
 
 def test_labels_on_two_sheets_need_one_named(clinic):
@@ -164,6 +207,9 @@ def test_every_column_can_be_named(clinic):
         ('image,grade,note\na,0,"blurred\nb,1,\nc,1,\n', {}, "never closed"),
         ("image,grade,split\na,0,train\nb,1,\n", {}, "row 3: the split"),
         ("image,grade\nx,0\ny,1\n", {}, "images="),
+        ('image,grade,note\na,0,"hazy\nb,1\nc,1\n', {}, "row 2 is never closed"),
+        ('image,grade,note\na,0,"hazy\nb,1,"dim"\nc,1,\n', {}, "row 2 is never closed"),
+        ("image,grade,patient\na,0,1\nb,1,\nc,1,2\nd,1,\n", {}, "fill it down"),
         (CLEAN, {"patient": "who"}, "Unknown patient column"),
         (CLEAN, {"grdae": "x"}, "Did you mean 'grade'"),
         (CLEAN, {"fold": 5}, "from 0 to 4"),
@@ -199,7 +245,7 @@ def test_a_folder_for_each_grade(photograph, tmp_path):
 
 
 def test_folders_of_splits_and_grades(photograph, tmp_path):
-    for name in ("train/0/a.jpg", "train/1/b.jpg", "val/1/c.jpg", "Test/0/d.jpg"):
+    for name in ("train/0/a.jpg", "train_images/1/b.jpg", "val/1/c.jpg", "Test/0/d.jpg"):
         photograph(f"knees/{name}")
     table = capkit.load(tmp_path / "knees").table
     assert table["split"].tolist() == ["test", "train", "train", "validation"]

@@ -27,7 +27,7 @@ def predict(run, tmp_path, monkeypatch):
 
 def test_an_unreadable_photograph_gets_a_row_and_the_rest_are_graded(run, predict, photograph):
     good = photograph("=1+1.jpg")
-    Path("broken.jpg").write_text("no picture")
+    Path("broken.heic").write_text("no picture")
     assert predict(".").exit_code == 1
     first, second = csv.DictReader(Path("o.csv").read_text().splitlines())
     alone = run.predict(good).iloc[0]
@@ -36,7 +36,7 @@ def test_an_unreadable_photograph_gets_a_row_and_the_rest_are_graded(run, predic
     assert first["dr_name"] == run.grade_names["dr"][alone["dr"]]
     assert "not a JPEG" in second["error"] and second["dr"] == second["dr_p0"] == ""
     assert predict(str(good)).exit_code == 0  # and replaces the earlier predictions
-    assert predict("broken.jpg", "absent.jpg").stdout.startswith("Graded 0 of 2")
+    assert predict("broken.heic", "absent.jpg").stdout.startswith("Graded 0 of 2")
 
 
 def test_a_label_table_is_never_overwritten(predict, photograph):
