@@ -68,16 +68,20 @@ def train(
     more: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
 ) -> None:
     """Train a recipe, and print its scores with 95% intervals."""
+    speaks = os.environ.get("RANK", "0") == "0"  # of the processes of `accelerate launch`
     with _one_message():
         chosen: dict[str, Any] = {"preset": preset, "seed": seed}
         chosen |= _parse([*(settings or []), *(more or [])])
         try:
             loaded = capkit.load(data, **_parse(loading or []))
-            typer.echo(repr(loaded))
+            if speaks:
+                typer.echo(repr(loaded))
             run = capkit.train(recipe, loaded, out=out, **chosen)
         except KeyboardInterrupt:
-            typer.echo("Interrupted. The same command resumes from the last full epoch.", err=True)
+            typer.echo("Interrupted. The same command resumes from the last checkpoint.", err=True)
             raise typer.Exit(130) from None
+        if not speaks:
+            return
         typer.echo(f"{run}\nKept epoch {run.best_epoch} (counted from 0) in {out}")
         for split in run.scores.index.unique("split"):
             table = capkit.compare([run], split, list(run.scores.columns)).droplevel("run")
@@ -179,6 +183,6 @@ def _one_message() -> Iterator[None]:
         warnings.showwarning = lambda text, *_, **__: typer.echo(f"Warning: {text}", err=True)
         try:
             yield
-        except (ValueError, OSError, FloatingPointError) as error:
+        except (ValueError, OSError, FloatingPointError, MemoryError) as error:
             typer.echo(f"Error: {error}", err=True)
             raise typer.Exit(1) from None

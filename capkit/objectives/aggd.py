@@ -82,7 +82,8 @@ class AGGD(Distribution):
     @torch.no_grad()
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         """Draws of shape `sample_shape + batch_shape`: pick a side, then G^(1/β), G ~ Γ(1/β)."""
-        energy = Gamma(1 / self.shape, 1.0, validate_args=False).sample(torch.Size(sample_shape))
+        gamma = Gamma(1 / self.shape, torch.ones_like(self.shape), validate_args=False)
+        energy = gamma.sample(torch.Size(sample_shape))
         below = torch.rand_like(energy) < self.left / (self.left + self.right)
         return self.loc + torch.where(below, -self.left, self.right) * energy ** (1 / self.shape)
 

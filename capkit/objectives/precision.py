@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 
-def widen(values: Tensor) -> Tensor:
+def widen(values: Tensor | float) -> Tensor:
     """`values` as float32, or as float64 if they already are."""
     values = torch.as_tensor(values)
     return values.to(torch.promote_types(values.dtype, torch.float32))

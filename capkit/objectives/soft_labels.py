@@ -24,7 +24,7 @@ def soft_labels(
     grades = torch.as_tensor(grades)
     gap = torch.arange(num_grades, device=grades.device) - grades[..., None]
     left, right = (
-        widen(torch.as_tensor(sigma, device=grades.device))[..., None]
+        widen(sigma).to(grades.device, non_blocking=True)[..., None]
         for sigma in (sigma_left, sigma_right)
     )
     sigma = torch.where(gap < 0, left, right)

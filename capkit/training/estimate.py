@@ -11,9 +11,15 @@ import torch
 from capkit.data.dataset import Dataset
 from capkit.methods.base import Method
 from capkit.training.assembly import build_method, chosen_tasks
-from capkit.training.hardware import choose_device, choose_precision, new_accelerator
+from capkit.training.hardware import (
+    choose_device,
+    choose_precision,
+    new_accelerator,
+    own_random_numbers,
+    within_memory,
+)
 from capkit.training.inputs import normalised
-from capkit.training.loop import prepared, train_step
+from capkit.training.learner import Learner
 from capkit.training.recipes import find_recipe, resolve
 
 WARM_STEPS, TIMED_SECONDS = 2, 1.5
@@ -40,18 +46,16 @@ def estimate(
         "input_shape": [3, shared.size, shared.size],
         "data": {"counts": counts},
     }
-    with torch.random.fork_rng(devices=[0] if device.type == "cuda" else []):
+    with within_memory(shared), own_random_numbers(device):
         method = build_method(found.method, config, blank=True)
-        method, optimiser = prepared(method, shared, accelerator)
+        learner = Learner(method, shared, accelerator)
         shape = (shared.batch_size, shared.size, shared.size, 3)
         pixels = torch.randint(256, shape, dtype=torch.uint8, device=device)
         grades = {t: torch.randint(len(c), shape[:1], device=device) for t, c in counts.items()}
         seconds: list[float] = []
         while len(seconds) <= WARM_STEPS or sum(seconds[WARM_STEPS:]) < TIMED_SECONDS:
             started, inputs = time.perf_counter(), normalised(pixels, device, shared.augment)
-            record = train_step(
-                method, optimiser, accelerator, inputs, grades, shared.lr, shared.clip
-            )
+            record = learner.step(inputs, grades, shared.lr)
             float(record["loss"])  # waits for the device
             seconds.append(time.perf_counter() - started)
     speed = shared.batch_size / float(np.median(seconds[WARM_STEPS:]))

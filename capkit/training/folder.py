@@ -12,7 +12,7 @@ import torch
 from filelock import FileLock, Timeout
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
-from torch import Tensor, nn
+from torch import Tensor
 
 from capkit.data.storage import replacing
 
@@ -36,8 +36,11 @@ def best_epoch(history: History) -> int:
 
 
 class RunFolder:
-    def __init__(self, path: str | Path, resumable: bool = True) -> None:
-        self.path, self.resumable = Path(path).expanduser().absolute(), resumable
+    """Of several processes, only one `writes`. A temporary folder is not `resumable`."""
+
+    def __init__(self, path: str | Path, resumable: bool = True, writes: bool = True) -> None:
+        self.path = Path(path).expanduser().absolute()
+        self.resumable, self.writes = resumable, writes
 
     def has(self, name: str) -> bool:
         return (self.path / name).is_file()
@@ -58,6 +61,9 @@ class RunFolder:
     @contextmanager
     def claimed(self, config: dict[str, Any]) -> Iterator[None]:
         """Hold the folder for this run, which must be new or the one already there."""
+        if not self.writes:
+            yield
+            return
         self._refuse_another_run(config)
         self.path.mkdir(parents=True, exist_ok=True)
         lock = FileLock(self.path / ".lock")
@@ -91,52 +97,11 @@ class RunFolder:
         elif self.path.is_file() or any(self.path.glob("[!.]*")):
             raise FileExistsError(f"{self.path} exists and is not a run. Choose a new folder.")
 
-    def save_epoch(self, method: nn.Module, optimiser: Any, history: History) -> None:
-        if self.resumable:
-            self._checkpoint(method, optimiser, history)
-        self._publish(method, history)
-
-    def _checkpoint(self, method: nn.Module, optimiser: Any, history: History) -> None:
-        tensors = {f"method/{name}": value for name, value in method.state_dict().items()}
-        for number, state in optimiser.state_dict()["state"].items():
-            tensors |= {f"optimiser/{number}/{name}": value for name, value in state.items()}
-        scaler = optimiser.scaler.state_dict() if optimiser.scaler else None
-        self.write_tensors(CHECKPOINT, tensors, {"history": history, "scaler": scaler})
-
-    def resume(self, method: nn.Module, optimiser: Any) -> History:
-        """Restore the last finished epoch, if there is one, and return the history up to it."""
-        if not self.has(CHECKPOINT):
-            return []
-        tensors, notes = self.read_tensors(CHECKPOINT)
-        weights: dict[str, Tensor] = {}
-        moments: dict[int, dict[str, Tensor]] = {}
-        for key, value in tensors.items():
-            owner, name = key.split("/", 1)
-            if owner == "method":
-                weights[name] = value
-            else:
-                index, name = name.split("/")
-                moments.setdefault(int(index), {})[name] = value
-        method.load_state_dict(weights)
-        parameters = [p for group in optimiser.param_groups for p in group["params"]]
-        for number, state in moments.items():
-            for name in state.keys() - {"step"}:
-                # The fused optimiser needs each moment laid out in memory like its parameter.
-                state[name] = torch.empty_like(parameters[number]).copy_(state[name])
-        optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})
-        if optimiser.scaler and notes["scaler"]:
-            optimiser.scaler.load_state_dict(notes["scaler"])
-        self._publish(method, notes["history"])  # the run may have stopped just before it did
-        return notes["history"]
-
-    def _publish(self, method: nn.Module, history: History) -> None:
-        if best_epoch(history) == history[-1]["epoch"]:
-            self.write_tensors(WEIGHTS, method.state_dict())
-        self.write_table(HISTORY, pd.DataFrame(history))
-
     def write_tensors(
         self, name: str, tensors: Mapping[str, Tensor], notes: Mapping[str, Any] | None = None
     ) -> None:
+        if not self.writes:
+            return
         plain = {
             key: value.to("cpu", memory_format=torch.contiguous_format, copy=True)
             for key, value in tensors.items()
@@ -153,7 +118,9 @@ class RunFolder:
                 tensors = {key: file.get_tensor(key).clone() for key in file.keys()}  # noqa: SIM118
                 return tensors, json.loads(file.metadata()["notes"])
         except SafetensorError as error:
-            raise ValueError(f"{self.path / name} is damaged: {error}.") from error
+            raise ValueError(
+                f"{self.path / name} is damaged: {error}. Restore it, or train in a new folder."
+            ) from error
 
     def write_json(self, name: str, value: Any) -> None:
         with replacing(self.path / name) as draft:
@@ -166,8 +133,9 @@ class RunFolder:
             raise ValueError(f"{self.path / name} is damaged: {error}.") from error
 
     def write_table(self, name: str, table: pd.DataFrame) -> None:
-        with replacing(self.path / name) as draft:
-            table.to_csv(draft, index=False)
+        if self.writes:
+            with replacing(self.path / name) as draft:
+                table.to_csv(draft, index=False)
 
     def read_table(self, name: str) -> pd.DataFrame:
         return pd.read_csv(self.path / name, dtype={"path": str})

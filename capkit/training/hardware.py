@@ -1,10 +1,13 @@
 """Which device trains, and in what precision."""
 
-import os
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 
 import torch
 from accelerate import Accelerator
 from accelerate.state import AcceleratorState
+
+from capkit.training.settings import Settings
 
 
 def choose_device(name: str = "auto") -> torch.device:
@@ -31,9 +34,27 @@ def choose_precision(device: torch.device, name: str = "auto") -> str:
 
 
 def new_accelerator(device: torch.device, precision: str) -> Accelerator:
-    if int(os.environ.get("WORLD_SIZE", "1")) > 1:
-        raise ValueError("capkit trains in one process. Start it without a distributed launcher.")
     # accelerate fixes its choices for the life of a process, but a notebook trains many runs.
     AcceleratorState._reset_state(reset_partial_state=True)
     mixed = "no" if precision == "fp32" else precision
     return Accelerator(cpu=device.type == "cpu", mixed_precision=mixed)
+
+
+def own_random_numbers(device: torch.device) -> AbstractContextManager[None]:
+    """Leave the caller's generators as they were."""
+    return torch.random.fork_rng([torch.cuda.current_device()] if device.type == "cuda" else [])
+
+
+@contextmanager
+def within_memory(settings: Settings) -> Iterator[None]:
+    """Turn torch's ways of running out of memory into advice."""
+    try:
+        yield
+    except RuntimeError as error:
+        if not any(words in str(error) for words in ("out of memory", "can't allocate memory")):
+            raise
+        raise MemoryError(
+            f"The device ran out of memory. Lower batch_size (now {settings.batch_size}) or size "
+            f"(now {settings.size}), or take a smaller encoder than {settings.encoder}. "
+            "Changed settings need a new run folder."
+        ) from error

@@ -17,7 +17,7 @@ from capkit.methods.encoders import IMAGENET_MEAN, IMAGENET_STD, Encoder
 from capkit.training.augmentation import augment
 from capkit.training.settings import Settings
 
-MOST_RESIDENT_BYTES = 2**30  # a larger data set is read from the cache batch by batch
+MOST_RESIDENT_BYTES = 2**30  # or a quarter of a GPU's free memory; more stream from the cache
 EVALUATION_BATCH = 16
 
 Inputs = Callable[[Tensor, str], Tensor]  # (rows, augmentation) to a batch on the device
@@ -25,7 +25,7 @@ Inputs = Callable[[Tensor, str], Tensor]  # (rows, augmentation) to a batch on t
 
 def normalised(pixels: Pixels | Tensor, device: torch.device, strength: str = "none") -> Tensor:
     """Bytes (n, size, size, 3) as ImageNet-normalised floats (n, 3, size, size), channels last."""
-    images = torch.as_tensor(pixels).to(device).permute(0, 3, 1, 2) / 255
+    images = torch.as_tensor(pixels).to(device, non_blocking=True).permute(0, 3, 1, 2) / 255
     mean, spread = _imagenet(device)
     images = (augment(images, strength) - mean) / spread
     return images.contiguous(memory_format=torch.channels_last)
@@ -38,11 +38,20 @@ def as_pixels(images: Tensor) -> Pixels:
     return colours.permute(0, 2, 3, 1).byte().numpy(force=True)
 
 
+def rows_of(values: Tensor, rows: Tensor) -> Tensor:
+    """`values[rows]`, without the wait that indexing a GPU from the CPU brings."""
+    return values[rows.to(values.device, non_blocking=True)]
+
+
 def image_inputs(photographs: Photographs, device: torch.device) -> Inputs:
-    if len(photographs) * 3 * photographs.size**2 > MOST_RESIDENT_BYTES:
+    room = torch.cuda.mem_get_info(device)[0] // 4 if device.type == "cuda" else MOST_RESIDENT_BYTES
+    if len(photographs) * 3 * photographs.size**2 > room:
         return lambda rows, vary: normalised(photographs.pixels(rows.tolist()), device, vary)
-    pixels = torch.from_numpy(photographs.pixels(range(len(photographs)))).to(device)
-    return lambda rows, vary: normalised(pixels[rows], device, vary)
+    shape = (len(photographs), photographs.size, photographs.size, 3)
+    pixels = torch.empty(shape, dtype=torch.uint8, device=device)
+    for part in torch.arange(len(photographs)).split(256):  # never all of them twice in memory
+        pixels[part[0] : part[-1] + 1] = torch.from_numpy(photographs.pixels(part.tolist()))
+    return lambda rows, vary: normalised(rows_of(pixels, rows), device, vary)
 
 
 class FrozenEncoder(nn.Module):
@@ -92,7 +101,7 @@ def feature_inputs(
     frozen.mean = features[train].mean(0)
     frozen.spread = spread.clamp_min(0.1 * float(spread.mean()) + 1e-12)
     standard = ((features - frozen.mean) / frozen.spread).to(device)
-    return lambda rows, vary: standard[rows], frozen
+    return lambda rows, vary: rows_of(standard, rows), frozen
 
 
 @torch.no_grad()

@@ -8,14 +8,16 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import torch
-from accelerate import Accelerator
 from torch import Tensor
 
 from capkit.data.progress import progress_bar
 from capkit.evaluation import score
 from capkit.methods.base import Method, Tensors
+from capkit.training.checkpoints import Checkpoints
 from capkit.training.folder import RunFolder
-from capkit.training.inputs import EVALUATION_BATCH, Inputs, channels_last, evaluate
+from capkit.training.inputs import Inputs, rows_of
+from capkit.training.learner import Learner
+from capkit.training.processes import share
 from capkit.training.schedules import learning_rate
 from capkit.training.settings import Settings
 
@@ -31,92 +33,55 @@ class Examples:
 
 
 def fit(
-    method: Method,
+    learner: Learner,
     examples: Examples,
     settings: Settings,
     seed: int,
-    accelerator: Accelerator,
     folder: RunFolder,
     title: str | None,
     on_epoch: Callable[[pd.DataFrame], object] | None,
 ) -> None:
     """Train from the folder's last checkpoint, or from the start, to the last epoch."""
-    method, optimiser = prepared(method, settings, accelerator)
-    history = folder.resume(method, optimiser)
+    method, accelerator = learner.method, learner.accelerator
+    checkpoints = Checkpoints(folder, learner)
+    history = checkpoints.resume()
     # Batches of nearly equal size, so that none is a single image.
     steps = min(math.ceil(len(examples.train) / settings.batch_size), len(examples.train) // 2)
-
-    def outputs_on(rows: Tensor) -> Tensors:
-        batches = (examples.inputs(part, "none") for part in rows.split(EVALUATION_BATCH))
-        return evaluate(method, batches)
 
     counts = {"initial": len(history) * steps, "total": settings.epochs * steps}
     with progress_bar(None, title or "", title is not None, **counts) as bar:
         for epoch in range(len(history), settings.epochs):
             started = time.perf_counter()
             # A seed for each epoch makes a resumed run the same as an unbroken one.
-            torch.manual_seed(int(np.random.SeedSequence([seed, epoch]).generate_state(1)[0]))
-            method.start_epoch(epoch, lambda: outputs_on(examples.train))
+            seeds = np.random.SeedSequence([seed, epoch]).generate_state(accelerator.num_processes)
+            torch.manual_seed(int(seeds[0]))
+            method.start_epoch(epoch, lambda: learner.outputs(examples.inputs, examples.train))
             method.train()
             shuffled = examples.train[torch.randperm(len(examples.train))]
+            if not accelerator.is_main_process:  # one order, but each its own augmentation
+                torch.manual_seed(int(seeds[accelerator.process_index]))
             past_qwk, records = [row["val_qwk"] for row in history], []
             for step, rows in enumerate(shuffled.tensor_split(steps)):
                 rate = learning_rate(settings, (epoch + step / steps) / settings.epochs, past_qwk)
-                inputs = examples.inputs(rows, settings.augment)
-                grades = {task: truth[rows] for task, truth in examples.grades.items()}
-                records.append(
-                    train_step(method, optimiser, accelerator, inputs, grades, rate, settings.clip)
-                )
+                inputs = examples.inputs(share(rows, accelerator), settings.augment)
+                grades = {task: rows_of(truth, rows) for task, truth in examples.grades.items()}
+                records.append(learner.step(inputs, grades, rate))
                 bar.update()
 
             row = {"epoch": epoch, "lr": rate, **_means(records, epoch)}
-            row |= _validate(method, outputs_on(examples.validation), examples, epoch)
+            outputs = learner.outputs(examples.inputs, examples.validation)
+            row |= _validate(method, outputs, examples, epoch)
             row |= {"warming_up": method.warming_up, "seconds": time.perf_counter() - started}
             history.append(row)
-            folder.save_epoch(method, optimiser, history)
+            checkpoints.after_epoch(history)
             bar.set_postfix_str(f"epoch {epoch + 1}, validation QWK {row['val_qwk']:.2f}", False)
-            if on_epoch:
-                on_epoch(pd.DataFrame(history))
-
-
-def train_step(
-    method: Method,
-    optimiser: torch.optim.Optimizer,
-    accelerator: Accelerator,
-    inputs: Tensor,
-    grades: Tensors,
-    rate: float,
-    clip: float,
-) -> dict[str, Tensor | float]:
-    """One update, and the values to record of it."""
-    outputs = method(inputs)  # in mixed precision; accelerate hands back float32
-    terms = method.losses(outputs, grades, inputs)
-    loss = method.total(terms)
-    accelerator.backward(loss)
-    if clip:
-        accelerator.clip_grad_norm_(method.parameters(), clip)
-    with torch.no_grad():
-        record = {name: term.detach() for name, term in (terms | {"loss": loss}).items()}
-        monitors = method.monitors(outputs, grades)
-    for group in optimiser.param_groups:
-        group["lr"] = rate
-    optimiser.step()
-    optimiser.zero_grad()
-    return {**record, **monitors}
-
-
-def prepared(
-    method: Method, settings: Settings, accelerator: Accelerator
-) -> tuple[Method, torch.optim.Optimizer]:
-    """The method on its device and in its precision, and its optimiser."""
-    channels_last(method.to(accelerator.device))
-    # Biases, normalisation gains and learned loss weights are not decayed.
-    trained = [p for p in method.parameters() if p.requires_grad]
-    groups = [
-        {"params": [p for p in trained if p.ndim > 1], "weight_decay": settings.weight_decay},
-        {"params": [p for p in trained if p.ndim <= 1], "weight_decay": 0.0},
-    ]
-    return accelerator.prepare(method, torch.optim.AdamW(groups, lr=settings.lr, fused=True))
+            try:
+                if on_epoch and accelerator.is_main_process:
+                    on_epoch(pd.DataFrame(history))
+            except BaseException:  # such as the stop button, here between two epochs
+                checkpoints.save(history)
+                raise
+    checkpoints.save(history)
 
 
 def _means(records: list[dict[str, Tensor | float]], epoch: int) -> dict[str, float]:

@@ -26,8 +26,15 @@ from capkit.methods.base import Method
 from capkit.training import folder as files
 from capkit.training.assembly import build_method, chosen_tasks
 from capkit.training.folder import RunFolder
-from capkit.training.hardware import choose_device, choose_precision, new_accelerator
+from capkit.training.hardware import (
+    choose_device,
+    choose_precision,
+    new_accelerator,
+    own_random_numbers,
+    within_memory,
+)
 from capkit.training.inputs import EVALUATION_BATCH, Inputs, evaluate, feature_inputs, image_inputs
+from capkit.training.learner import Learner
 from capkit.training.loop import Examples, fit
 from capkit.training.recipes import find_recipe, resolve
 from capkit.training.run import Run, graded, probability_columns
@@ -52,6 +59,8 @@ def train(
     The same call with the same `out` resumes an interrupted run, and returns a finished one as it
     is. Without `out`, the folder is temporary and lasts as long as the returned run. `on_epoch` is
     given the history after each epoch. docs/settings.md lists the `settings`.
+
+    Under `accelerate launch`, `batch_size` is that of all the processes together.
     """
     name, found = find_recipe(recipe)
     shared, own = resolve(found, preset, settings)
@@ -61,34 +70,44 @@ def train(
     data = data if isinstance(data, Dataset) else load(data)
     tasks = chosen_tasks(name, shared.task, data)
 
+    device, first = accelerator.device, accelerator.is_main_process
+    if out is None and accelerator.num_processes > 1:
+        raise ValueError("Several processes need a run folder that all can read: give out=.")
+    progress = progress and first
+
     photographs = cached_photographs(data.table["path"], shared.size, data.crop, progress)
     table = with_validation(
         data.table, data.tasks[0], photographs.groups, shared.validation_fraction, seed
     )[["path", "split", *tasks]].astype(dict.fromkeys(tasks, int))
     table["path"] = table["path"].map(os.path.abspath)
     rows = {s: torch.tensor(np.flatnonzero(table["split"] == s)) for s in ("train", "validation")}
-    if shared.frozen:
-        inputs, frozen = feature_inputs(photographs, rows["train"], shared, device, progress)
-    else:
-        inputs, frozen = image_inputs(photographs, device), None
-    config = {
-        "format": files.FORMAT,
-        "recipe": name,
-        "preset": preset,
-        "seed": seed,
-        "settings": asdict(shared) | own,
-        "input_shape": list(inputs(rows["train"][:1], "none").shape[1:]),
-        "data": _describe(data, table, tasks, photographs),
-        "hardware": {"device": device.type, "precision": precision},
-        "versions": {"capkit": __version__} | {package: version(package) for package in PACKAGES},
-    }
 
-    with torch.random.fork_rng(devices=[0] if device.type == "cuda" else []):
+    with within_memory(shared), own_random_numbers(device):
+        if shared.frozen:
+            inputs, frozen = feature_inputs(photographs, rows["train"], shared, device, progress)
+        else:
+            inputs, frozen = image_inputs(photographs, device), None
+        config = {
+            "format": files.FORMAT,
+            "recipe": name,
+            "preset": preset,
+            "seed": seed,
+            "settings": asdict(shared) | own,
+            "input_shape": list(inputs(rows["train"][:1], "none").shape[1:]),
+            "data": _describe(data, table, tasks, photographs),
+            "hardware": {
+                "device": device.type,
+                "precision": precision,
+                "processes": accelerator.num_processes,
+            },
+            "versions": {"capkit": __version__} | {name: version(name) for name in PACKAGES},
+        }
         torch.manual_seed(seed)
-        folder = _temporary_folder() if out is None else RunFolder(out)
+        folder = _temporary_folder() if out is None else RunFolder(out, writes=first)
         begun = folder.has(files.CHECKPOINT) or folder.has(files.SCORES)
         method = build_method(found.method, config, blank=begun)
         with folder.claimed(config):
+            accelerator.wait_for_everyone()
             run = Run(folder, found.method)
             if run.finished:
                 return run
@@ -97,10 +116,12 @@ def train(
                 folder.write_tensors(files.FROZEN_ENCODER, frozen.state_dict())
             grades = {task: torch.tensor(table[task].to_numpy(), device=device) for task in tasks}
             examples = Examples(inputs, grades, rows["train"], rows["validation"])
-            title = name if progress else None
-            fit(method, examples, shared, seed, accelerator, folder, title, on_epoch)
-            _finish(folder, run.method.to(device), inputs, table)
-            run.method.cpu()
+            learner = Learner(method, shared, accelerator)
+            fit(learner, examples, shared, seed, folder, name if progress else None, on_epoch)
+            if first:
+                _finish(folder, run.method.to(device), inputs, table)
+                run.method.cpu()
+            accelerator.wait_for_everyone()
     return run
 
 

@@ -1,0 +1,79 @@
+"""Saving a run between epochs, and taking it up again.
+
+The learning rate, γ and the random numbers are functions of the seed and the history, and a prior
+and prototypes are buffers. So the network, the optimiser and the history are all the state.
+"""
+
+import time
+
+import pandas as pd
+import torch
+from torch import Tensor
+
+from capkit.training import folder as files
+from capkit.training.folder import History, RunFolder
+from capkit.training.learner import Learner
+
+WORK_PER_SAVE = 20  # on a GPU an epoch can take less time than saving it
+
+
+class Checkpoints:
+    def __init__(self, folder: RunFolder, learner: Learner) -> None:
+        self.folder, self.method, self.optimiser = folder, learner.method, learner.optimiser
+        self._best: dict[str, Tensor] = {}  # the best epoch's weights, until they are written
+        self._saved_epochs, self._next_save = 0, 0.0
+
+    def after_epoch(self, history: History) -> None:
+        """Save, unless that would spend over a twentieth of the time on saving."""
+        if self.folder.writes and files.best_epoch(history) == history[-1]["epoch"]:
+            self._best = {name: value.clone() for name, value in self.method.state_dict().items()}
+        if self.folder.resumable and time.monotonic() >= self._next_save:
+            self.save(history)
+
+    def save(self, history: History) -> None:
+        if len(history) == self._saved_epochs or not self.folder.writes:
+            return
+        started = time.monotonic()
+        if self.folder.resumable:
+            tensors = {f"method/{name}": value for name, value in self.method.state_dict().items()}
+            # With the rest, so that a kill before the next write cannot lose the best epoch.
+            tensors |= {f"best/{name}": value for name, value in self._best.items()}
+            for number, state in self.optimiser.state_dict()["state"].items():
+                tensors |= {f"optimiser/{number}/{name}": value for name, value in state.items()}
+            scaler = self.optimiser.scaler.state_dict() if self.optimiser.scaler else None
+            notes = {"history": history, "scaler": scaler}
+            self.folder.write_tensors(files.CHECKPOINT, tensors, notes)
+        self._publish(history)
+        self._next_save = time.monotonic() + WORK_PER_SAVE * (time.monotonic() - started)
+
+    def resume(self) -> History:
+        """Restore the last saved epoch, if there is one, and return the history up to it."""
+        if not self.folder.has(files.CHECKPOINT):
+            return []
+        tensors, notes = self.folder.read_tensors(files.CHECKPOINT)
+
+        def part(owner: str) -> dict[str, Tensor]:
+            return {
+                key.removeprefix(owner): t for key, t in tensors.items() if key.startswith(owner)
+            }
+
+        self.method.load_state_dict(part("method/"))
+        parameters = [p for group in self.optimiser.param_groups for p in group["params"]]
+        moments: dict[int, dict[str, Tensor]] = {}
+        for key, value in part("optimiser/").items():
+            number, name = key.split("/")
+            if name != "step":  # the fused optimiser needs a moment laid out like its parameter
+                value = torch.empty_like(parameters[int(number)]).copy_(value)
+            moments.setdefault(int(number), {})[name] = value
+        self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})
+        if self.optimiser.scaler and notes["scaler"]:
+            self.optimiser.scaler.load_state_dict(notes["scaler"])
+        self._best = part("best/")
+        self._publish(notes["history"])  # the run may have stopped just before it did
+        return notes["history"]
+
+    def _publish(self, history: History) -> None:
+        if self._best:
+            self.folder.write_tensors(files.WEIGHTS, self._best)
+        self.folder.write_table(files.HISTORY, pd.DataFrame(history))
+        self._best, self._saved_epochs = {}, len(history)

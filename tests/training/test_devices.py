@@ -1,0 +1,73 @@
+"""What a GPU would expose. The meta device holds no values, so reading one is an error."""
+
+import pytest
+import torch
+
+import capkit
+from capkit.training.assembly import build_method
+from capkit.training.hardware import new_accelerator
+from capkit.training.inputs import normalised, rows_of
+from capkit.training.learner import Learner
+from capkit.training.recipes import RECIPES, resolve
+
+VARIANTS = [
+    *((recipe, {}) for recipe in RECIPES),
+    ("ce", {"loss": "soft"}),
+    ("cap-wae", {"soft_labels": "fixed", "divergence": "coordinate-mmd", "adaptive": False}),
+    ("cap-wae", {"soft_labels": "kl", "divergence": "kl"}),
+]
+
+
+def built(recipe, chosen, device):
+    settings, own = resolve(RECIPES[recipe], "smoke", chosen)
+    counts = {"dr": [1] * 5} | ({"dme": [1] * 3} if settings.task == "both" else {})
+    config = {
+        "settings": vars(settings) | own,
+        "input_shape": [3, 96, 96],
+        "data": {"counts": counts},
+    }
+    pixels = torch.zeros(8, 96, 96, 3, dtype=torch.uint8, device=device)
+    grades = {task: torch.zeros(4, dtype=torch.long, device=device) for task in counts}
+
+    def inputs():
+        return normalised(rows_of(pixels, torch.arange(4)), torch.device(device), "strong")
+
+    return build_method(RECIPES[recipe].method, config).to(device), settings, inputs, grades
+
+
+@pytest.mark.parametrize(("recipe", "chosen"), VARIANTS)
+def test_a_step_reads_no_value_and_makes_no_tensor_elsewhere(recipe, chosen):
+    method, _, inputs, grades = built(recipe, chosen, "meta")
+    outputs = method(batch := inputs())
+    method.total(method.losses(outputs, grades, batch)).backward()
+    method.monitors(outputs, grades)
+    assert all(parameter.grad.is_meta for parameter in method.parameters())
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+@pytest.mark.parametrize(("recipe", "chosen"), VARIANTS)
+def test_a_step_never_waits_for_the_gpu(recipe, chosen):
+    method, settings, inputs, grades = built(recipe, chosen, "cuda")
+    learner = Learner(method, settings, new_accelerator(torch.device("cuda"), "fp32"))
+    learner.step(inputs(), grades, 1e-3)
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        record = learner.step(inputs(), grades, 1e-3)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert record["loss"].isfinite()
+
+
+def test_running_out_of_memory_names_the_settings_to_lower(quick):
+    class Greedy(RECIPES["ce"].method):
+        def forward(self, inputs):
+            return {"dr": torch.empty(2**58)}
+
+    with pytest.raises(MemoryError, match=r"batch_size \(now 16\) or size"):
+        quick(Greedy)
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without CUDA")
+def test_a_named_device_that_is_absent_is_an_error(eyes):
+    with pytest.raises(ValueError, match="'cuda' is not available"):
+        capkit.train("ce", eyes, device="cuda")
