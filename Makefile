@@ -15,7 +15,7 @@ lab: $(READY)
 	$(BIN)/capkit lab notebooks
 
 test: $(READY)
-	$(BIN)/pytest -n 2 --durations 15
+	$(BIN)/pytest -n 2 --dist worksteal --durations 15
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -163,7 +163,7 @@ def test_a_gpu_run_predicts_what_it_scored(quick, recipe, precision):
 
 @pytest.mark.real_data
 def test_a_short_laptop_run_learns_idrid(real_data):
-    run = capkit.train("cap-wae", "idrid", epochs=2, progress=False)
+    run = capkit.train("cap-wae", "idrid", size=96, epochs=2, progress=False)
     assert run.scores.loc[("validation", "dr"), "qwk"] > 0.4
 
 
