@@ -10,6 +10,7 @@ dependencies:
   - beautifulsoup4>=4.12
   - filelock>=3.12
   - hatchling>=1.27
+  - huggingface_hub>=0.25
   - ipywidgets>=8.1
   - jupyterlab>=4.2
   - matplotlib-base>=3.9

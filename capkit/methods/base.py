@@ -36,6 +36,7 @@ class Method(nn.Module):
     """
 
     warming_up = False  # while True, an epoch is not a candidate for the checkpoint
+    needs_maps = False  # if True, it reads an encoder's feature maps and cannot be frozen
 
     def __init__(self, setup: Setup) -> None:
         super().__init__()
@@ -59,3 +60,8 @@ class Method(nn.Module):
     def monitors(self, outputs: Tensors, grades: Tensors) -> Mapping[str, Tensor | float]:
         """Scalars for the history that are not loss terms."""
         return {}
+
+
+def require_both_tasks(setup: Setup, name: str) -> None:
+    if len(setup.tasks) < 2:
+        raise ValueError(f"{name} grades DR and DME together: leave task='both'.")

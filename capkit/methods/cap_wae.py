@@ -12,6 +12,7 @@ from capkit.methods.base import Method, Setup, Tensors
 from capkit.methods.decoders import decoder_for
 
 FIXED_WEIGHTS = {"ce": 1.0, "ag": 1.0, "orm": 0.5}  # §4.2, without adaptive weighting
+WIDTH_WEIGHT = 0.1  # small, so that predicting its own errors does not reshape the latent
 
 
 class Prior(nn.Module):
@@ -57,7 +58,7 @@ class CapWae(Method):
         prior_fit: Literal["paper", "mle"] = "paper",
         prior_shape: float | None = 1.2,
         warmup_fraction: float = 0.1,
-        soft_labels: Literal["learned", "kl", "fixed", "off"] = "learned",
+        soft_labels: Literal["learned", "kl", "anchored", "fixed", "off"] = "learned",
         sigma_left: float = 0.7,
         sigma_right: float = 0.7,
         ordinal: bool = True,
@@ -71,9 +72,14 @@ class CapWae(Method):
             raise ValueError("CAP-WAE grades one task at a time: set task to 'dr' or 'dme'.")
         if prior_shape is None and prior_fit != "mle":
             raise ValueError("prior_shape=None fits the shape, which needs prior_fit='mle'.")
+        if soft_labels == "anchored" and not ordinal:
+            raise ValueError(
+                "Anchored widths follow the regression head's errors: set ordinal=True."
+            )
         ((self.task, self.num_grades),) = setup.tasks.items()
         self.divergence, self.kernel, self.soft_labels = divergence, kernel, soft_labels
         self.lambdas = {"recon": 1.0, "mmd": lambda_reg, "kl": lambda_reg, "maoc": lambda_maoc}
+        self.lambdas["width"] = WIDTH_WEIGHT
         self.margin, self.compactness_weight = margin, compactness_weight
         self.fixed_sigmas, self.prior_options = (sigma_left, sigma_right), (prior_shape, prior_fit)
         warmup = min(max(1, round(warmup_fraction * setup.epochs)), setup.epochs - 1)
@@ -86,6 +92,7 @@ class CapWae(Method):
         self.prior = Prior(latent_dim)
         head_sizes = {self.task: self.num_grades}
         head_sizes |= {"log_sigma": 2} if soft_labels in ("learned", "kl") else {}
+        head_sizes |= {"width": 1} if soft_labels == "anchored" else {}
         head_sizes |= {"severity": 1} if ordinal else {}
         self.heads = nn.ModuleDict(
             {name: _mlp(latent_dim, 128, n) for name, n in head_sizes.items()}
@@ -129,6 +136,9 @@ class CapWae(Method):
             terms["ag"] = objectives.soft_label_loss(logits, targets, kl=self.soft_labels == "kl")
         if "orm" in self.supervised:
             terms["orm"] = objectives.ordinal_loss(outputs["severity"][:, 0], y)
+        if self.soft_labels == "anchored":
+            widths = objectives.anchored_widths(outputs["width"][:, 0])
+            terms["width"] = objectives.width_loss(widths, outputs["severity"][:, 0] - y)
         return terms
 
     def total(self, terms: Tensors) -> Tensor:
@@ -158,6 +168,9 @@ class CapWae(Method):
     def _sigmas(self, outputs: Tensors) -> tuple[Tensor | float, Tensor | float]:
         if self.soft_labels == "fixed":
             return self.fixed_sigmas
+        if self.soft_labels == "anchored":
+            widths = objectives.anchored_widths(outputs["width"][:, 0]).detach()
+            return self.fixed_sigmas[0] * widths, self.fixed_sigmas[1] * widths
         sigmas = objectives.clamp_sigma(outputs["log_sigma"])
         return sigmas[:, 0], sigmas[:, 1]
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from capkit.methods.base import Tensors
+from capkit.methods.base import Tensors, require_both_tasks
 from capkit.methods.classifier import Classifier
 
 
@@ -11,8 +11,7 @@ class Detach(Classifier):
     """An encoder for each task. Each classifier reads both, but trains only its own."""
 
     def build_encoders(self) -> int:
-        if len(self.setup.tasks) < 2:
-            raise ValueError("DETACH grades DR and DME together: leave task='both'.")
+        require_both_tasks(self.setup, "DETACH")
         encoders = {task: self.setup.encoder() for task in self.setup.tasks}
         self.encoders = nn.ModuleDict(encoders)
         return sum(encoder.width for encoder in encoders.values())
@@ -20,7 +19,10 @@ class Detach(Classifier):
     def forward(self, inputs: Tensor) -> Tensors:
         features = {task: encoder(inputs) for task, encoder in self.encoders.items()}
         outputs = {f"latent_{task}": vector for task, vector in features.items()}
-        for task, classifier in self.classifiers.items():
+        for task in self.setup.tasks:
             both = [f if source == task else f.detach() for source, f in features.items()]
-            outputs[task] = classifier(torch.cat(both, dim=1))
+            outputs |= self.read(task, torch.cat(both, dim=1))
         return outputs
+
+    def read(self, task: str, both: Tensor) -> Tensors:
+        return {task: self.classifiers[task](both)}

@@ -6,11 +6,14 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
+from capkit.methods import dinov2
+from capkit.methods.tiny import TINY
+
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 class Encoder(nn.Module):
-    """A timm network by name, or "tiny", without its classifier.
+    """A timm network, DINOv2 or a tiny one, by name and without its classifier.
 
     `weights` is "pretrained", "random" or a file's path. The first `fixed_stages` stages (for a
     ResNet: the stem, then layer1, layer2, …) keep their weights and need no backward pass.
@@ -22,19 +25,32 @@ class Encoder(nn.Module):
         self, name: str, size: int, weights: str, fixed_stages: int = 0, pooling: str = "last"
     ) -> None:
         super().__init__()
-        self.network: Any = _Tiny(weights) if name == "tiny" else _from_timm(name, size, weights)
+        self.network: Any = _network(name, size, weights)
         self.by_stage = pooling == "stages"
         if self.by_stage and not hasattr(self.network, "forward_intermediates"):
             raise ValueError(f"{name} does not expose its stages: set pooling='last'.")
         self._fixed = _leading_modules(self.network, fixed_stages)
         for module in self._fixed:
             module.requires_grad_(False)
+        if self._fixed:  # a transformer's class token and positions come before every stage
+            for parameter in self.network.parameters(recurse=False):
+                parameter.requires_grad_(False)
+        self.tap = nn.Identity()  # a hook here sees the maps, whichever method asks for them
         self.standardise: nn.Module = nn.Identity()
         with torch.no_grad():
-            self.width: int = self.eval()(torch.zeros(1, 3, size, size)).shape[1]
+            maps = self.eval().feature_maps(torch.zeros(1, 3, size, size))
+            self.width: int = self.from_maps(maps).shape[1]
+        self._last_shape = maps[-1].shape
         if self.by_stage:
             self.standardise = nn.BatchNorm1d(self.width)
         self.train()
+
+    @property
+    def channels(self) -> int:
+        """Of the last feature map."""
+        if not is_map(self._last_shape):
+            raise ValueError("This method needs a convolutional encoder, or pooling='stages'.")
+        return self._last_shape[1]
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
@@ -47,13 +63,19 @@ class Encoder(nn.Module):
 
     def feature_maps(self, images: Tensor) -> list[Tensor]:
         if self.by_stage:
-            return self.network.forward_intermediates(images, indices=3, intermediates_only=True)
-        return [self.network.forward_features(images)]
+            maps = self.network.forward_intermediates(images, indices=3, intermediates_only=True)
+            return self.tap(maps)
+        return self.tap([self.network.forward_features(images)])
 
     def from_maps(self, maps: list[Tensor]) -> Tensor:
         if self.by_stage:
             return self.standardise(torch.cat([stage.mean((2, 3)) for stage in maps], dim=1))
         return self.network.forward_head(maps[0])
+
+
+def is_map(shape: torch.Size) -> bool:
+    """(n, channels, side, side), and not tokens or a map with its channels last."""
+    return len(shape) == 4 and shape[2] == shape[3]
 
 
 class Neck(nn.Sequential):
@@ -64,38 +86,29 @@ class Neck(nn.Sequential):
         self.width = width
 
 
-class _Tiny(nn.Module):
-    """Three small convolutions, with the two halves of a timm network."""
-
-    def __init__(self, weights: str) -> None:
-        super().__init__()
-        if weights != "random":
-            raise ValueError("The 'tiny' encoder has no trained weights: set weights=random.")
-        self.stages, self.standardise = nn.Sequential(), nn.BatchNorm1d(128)
-        for a, b in ((3, 16), (16, 32), (32, 64)):
-            self.stages.extend([nn.Conv2d(a, b, 3, 2, 1, bias=False), nn.BatchNorm2d(b), nn.ReLU()])
-
-    def forward_features(self, images: Tensor) -> Tensor:
-        # Lesions are small and lighting is not, so without this a few epochs learn only lighting.
-        around = nn.functional.avg_pool2d(images, 3, 1, 1, count_include_pad=False)
-        return self.stages(torch.tanh(8 * (images - around)))
-
-    def forward_head(self, maps: Tensor) -> Tensor:
-        # The mean counts lesions; the maximum notices a single one.
-        return self.standardise(torch.cat([maps.mean((2, 3)), maps.amax((2, 3))], dim=1))
+def _network(name: str, size: int, weights: str) -> nn.Module:
+    if name not in TINY:
+        return _from_timm(name, size, weights)
+    if weights != "random":
+        raise ValueError(f"The {name!r} encoder has no trained weights: set weights=random.")
+    return TINY[name]()
 
 
 def _from_timm(name: str, size: int, weights: str) -> nn.Module:
     import timm  # slow to import, and the smoke preset does without
 
     name = name.removeprefix("timm/")
-    options: dict[str, Any] = {"num_classes": 0, "pretrained": weights != "random"}
-    if getattr(timm.get_pretrained_cfg(name), "fixed_input_size", False):
+    architecture = dinov2.ARCHITECTURES.get(name, name)
+    trained, timms_own = weights != "random", architecture == name
+    options: dict[str, Any] = {"num_classes": 0, "pretrained": trained and timms_own}
+    if getattr(timm.get_pretrained_cfg(architecture), "fixed_input_size", False):
         options["img_size"] = size
     if weights not in ("pretrained", "random"):
         options["pretrained_cfg_overlay"] = {"file": str(Path(weights).expanduser())}
     try:
-        network = timm.create_model(name, **options)
+        network = timm.create_model(architecture, **options)
+        if trained and not timms_own:
+            dinov2.load_published(network, name, weights)
     except Exception as error:  # the hub, the network and the file readers each raise their own
         if weights == "random":
             raise

@@ -5,17 +5,31 @@
 
 from capkit.objectives.aggd import AGGD
 from capkit.objectives.daw import daw_loss, daw_weight, focal_loss, gamma_schedule, gce_loss
+from capkit.objectives.distances import cad, cumulative_js, qfd
+from capkit.objectives.imbalance import balanced_loss, ldam_loss, logit_adjusted_loss
 from capkit.objectives.kl import gaussian_kl, sampled_kl
 from capkit.objectives.maoc import compactness, maoc, orthogonality, update_prototypes
 from capkit.objectives.mmd import kernel_matrix, mmd2, witness
-from capkit.objectives.ordinal import ordinal_loss
-from capkit.objectives.soft_labels import clamp_sigma, soft_label_loss, soft_labels
+from capkit.objectives.ordinal import corn_log_probabilities, corn_loss, ordinal_loss, ranking_loss
+from capkit.objectives.soft_labels import (
+    anchored_widths,
+    clamp_sigma,
+    soft_label_loss,
+    soft_labels,
+    width_loss,
+)
 from capkit.objectives.weighting import learned_weighting
 
 __all__ = [
     "AGGD",
+    "anchored_widths",
+    "balanced_loss",
+    "cad",
     "clamp_sigma",
     "compactness",
+    "corn_log_probabilities",
+    "corn_loss",
+    "cumulative_js",
     "daw_loss",
     "daw_weight",
     "focal_loss",
@@ -23,14 +37,19 @@ __all__ = [
     "gaussian_kl",
     "gce_loss",
     "kernel_matrix",
+    "ldam_loss",
     "learned_weighting",
+    "logit_adjusted_loss",
     "maoc",
     "mmd2",
     "ordinal_loss",
     "orthogonality",
+    "qfd",
+    "ranking_loss",
     "sampled_kl",
     "soft_label_loss",
     "soft_labels",
     "update_prototypes",
+    "width_loss",
     "witness",
 ]

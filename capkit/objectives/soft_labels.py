@@ -47,3 +47,22 @@ def clamp_sigma(log_sigma: Tensor, low: float = 0.2, high: float = 5.0) -> Tenso
     """σ = exp(log_sigma), softly clamped to [low, high] (CAP-WAE §3.3, §4.2); any shape."""
     middle, reach = math.log(high * low) / 2, math.log(high / low) / 2
     return torch.exp(middle + reach * torch.tanh((widen(log_sigma) - middle) / reach))
+
+
+def anchored_widths(raw: Tensor) -> Tensor:
+    """A factor on σ for each of `raw` (n,), between 1/e and e, whose geometric mean is 1.
+
+    It is capkit's repair of Eq. 10: a head can move width from easy images to hard ones, but
+    cannot take it from all of them.
+    """
+    bounded = widen(raw).tanh() / 2
+    return (bounded - bounded.mean()).exp()
+
+
+def width_loss(widths: Tensor, errors: Tensor) -> Tensor:
+    """Σ (error / width)² / Σ error², for `anchored_widths` (n,) and detached `errors` (n,).
+
+    It is 1 for equal widths, and least when each is proportional to its image's error.
+    """
+    squares = widen(errors).detach() ** 2
+    return (squares / widths**2).sum() / squares.sum().clamp_min(1e-12)

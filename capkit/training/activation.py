@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from capkit.methods.base import Method
-from capkit.methods.encoders import Encoder
+from capkit.methods.encoders import Encoder, is_map
 
 
 def activation_maps(
@@ -25,23 +25,25 @@ def activation_maps(
     The mean activation of the images `against` is subtracted first.
     """
     maps: list[Tensor] = []
-    usual: list[Tensor | float] = []
 
-    def through_maps(encoder: Encoder, inputs: tuple[Tensor], _: Tensor) -> Tensor:
+    def tapped(_: nn.Module, __: object, stages: list[Tensor]) -> list[Tensor]:
+        if not all(is_map(stage.shape) for stage in stages):
+            raise ValueError(
+                "Class-activation maps need a convolutional encoder, or pooling='stages'."
+            )
         # Detached, so that an early stage gets credit only for what is pooled from it.
-        with torch.no_grad():
-            own = [stage.requires_grad_() for stage in encoder.feature_maps(*inputs)]
-            others = [] if against is None else encoder.feature_maps(against)
-        usual.extend([stage.mean(0) for stage in others] or [0.0] * len(own))
-        if any(stage.ndim != 4 or len(stage[0, 0]) != len(stage[0, 0, 0]) for stage in own):
-            raise ValueError("Class-activation maps need a convolutional encoder.")
-        maps.extend(own)
-        return encoder.from_maps(own)
+        maps.extend(own := [stage.detach().requires_grad_() for stage in stages])
+        return own
 
     with ExitStack() as hooks, torch.enable_grad():
         for module in (*before.modules(), *method.modules()):
             if isinstance(module, Encoder):
-                hooks.enter_context(module.register_forward_hook(through_maps))
+                hooks.enter_context(module.tap.register_forward_hook(tapped))
+        if against is not None:
+            with torch.no_grad():
+                method(before(against))
+        usual: list[Tensor | float] = [stage.detach().mean(0) for stage in maps]
+        maps.clear()
         chances = method.probabilities(method(before(images)))[task]
         chosen = chances.argmax(1) if grade is None else torch.full((len(images),), grade)
         asked = functional.one_hot(chosen, chances.shape[1])
@@ -50,7 +52,7 @@ def activation_maps(
         )
         slopes = torch.autograd.grad((inside - outside).sum(), maps, materialize_grads=True)
     size, heat = images.shape[-1], torch.zeros_like(images[:, 0])
-    for stage, mean, slope in zip(maps, usual, slopes, strict=True):
+    for stage, mean, slope in zip(maps, usual or [0.0] * len(maps), slopes, strict=True):
         shares = ((stage.detach() - mean) * slope).sum(1, keepdim=True)
         # Each cell's share is spread over the pixels that it covers.
         heat += (

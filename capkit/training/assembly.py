@@ -1,5 +1,7 @@
 """Build the method that a run's config describes."""
 
+from collections.abc import Mapping
+from dataclasses import asdict
 from typing import Any
 
 from capkit.data.dataset import Dataset
@@ -7,6 +9,8 @@ from capkit.data.names import unknown_name
 from capkit.methods.base import Method, Setup
 from capkit.methods.encoders import Encoder, Neck
 from capkit.training.settings import Settings, filled
+
+FEATURES_ASSUMED = 128
 
 
 def build_method(kind: type[Method], config: dict[str, Any], *, blank: bool = False) -> Method:
@@ -26,8 +30,21 @@ def build_method(kind: type[Method], config: dict[str, Any], *, blank: bool = Fa
     return kind(setup, **filled(kind, config["settings"]))
 
 
+def untrained_method(
+    kind: type[Method], shared: Settings, own: Mapping[str, Any], counts: Mapping[str, list[int]]
+) -> Method:
+    """With random weights and without data: to time a method, or to see that it can be built."""
+    shape = [FEATURES_ASSUMED] if shared.frozen else [3, shared.size, shared.size]
+    config = {"settings": {**asdict(shared), **own}, "input_shape": shape}
+    return build_method(kind, config | {"data": {"counts": counts}}, blank=True)
+
+
+def tasks_of(task: str) -> tuple[str, ...]:
+    return ("dr", "dme") if task == "both" else (task,)
+
+
 def chosen_tasks(recipe: str, task: str, data: Dataset) -> tuple[str, ...]:
-    tasks = ("dr", "dme") if task == "both" else (task,)
+    tasks = tasks_of(task)
     for absent in (task for task in tasks if task not in data.tasks):
         if absent not in ("dr", "dme"):
             raise unknown_name("task", task, [*data.tasks, "both"])

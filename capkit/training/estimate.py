@@ -1,7 +1,6 @@
 """How long a run would take on this machine, from a few real steps."""
 
 import time
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ import torch
 
 from capkit.data.dataset import Dataset
 from capkit.methods.base import Method
-from capkit.training.assembly import build_method, chosen_tasks
+from capkit.training.assembly import chosen_tasks, untrained_method
 from capkit.training.hardware import (
     choose_device,
     choose_precision,
@@ -41,13 +40,8 @@ def estimate(
     counts = {
         t: data.counts(t).loc["train"].tolist() for t in chosen_tasks(name, shared.task, data)
     }
-    config = {
-        "settings": asdict(shared) | own,
-        "input_shape": [3, shared.size, shared.size],
-        "data": {"counts": counts},
-    }
     with within_memory(shared), own_random_numbers(device):
-        method = build_method(found.method, config, blank=True)
+        method = untrained_method(found.method, shared, own, counts)
         learner = Learner(method, shared, accelerator)
         shape = (shared.batch_size, shared.size, shared.size, 3)
         pixels = torch.randint(256, shape, dtype=torch.uint8, device=device)
@@ -59,7 +53,9 @@ def estimate(
             float(record["loss"])  # waits for the device
             seconds.append(time.perf_counter() - started)
     speed = shared.batch_size / float(np.median(seconds[WARM_STEPS:]))
-    images = (data.table["split"] == "train").sum() * (1 - shared.validation_fraction)
+    splits = data.table["split"]
+    carved = 0 if (splits == "validation").any() else shared.validation_fraction
+    images = (splits == "train").sum() * (1 - carved)
     return pd.Series(
         {
             "encoder": shared.encoder,

@@ -1,71 +1,117 @@
-"""Named methods with their settings, at three sizes."""
+"""Named methods with their settings."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 from capkit.data.names import unknown_name
+from capkit.methods import dinov2
+from capkit.methods.attention import CaNet, Gcg
 from capkit.methods.base import Method
 from capkit.methods.cap_wae import CapWae
 from capkit.methods.classifier import Classifier
 from capkit.methods.detach import Detach
+from capkit.methods.detach_cap import DetachCap
+from capkit.methods.label_distribution import DISTANCES, LabelDistribution
+from capkit.methods.long_tail import LongTail
+from capkit.methods.multitask import MtmrNet, MultiTaskNet
+from capkit.methods.ordinal import Corn, Regression
+from capkit.methods.tiny import TINY
+from capkit.training.presets import (
+    CAP_WAE_PAPER,
+    DETACH_PAPER,
+    FROZEN,
+    LOSS_STUDY_PAPER,
+    PRESETS,
+    Values,
+)
 from capkit.training.settings import Settings, declared, filled
-
-Values = Mapping[str, Any]
-
-# A preset may hold settings that only some methods have.
-PRESETS: dict[str, Values] = {
-    "smoke": dict(
-        encoder="tiny",
-        weights="random",
-        size=96,
-        epochs=4,
-        lr=5e-3,
-        latent_dim=32,
-        decoder_width=16,
-    ),
-    "laptop": dict(fixed_stages=3, pooling="stages", augment="light", decoder_width=64),
-    "paper": {},
-}
-FROZEN: Values = dict(epochs=30, batch_size=32, lr=2e-3, schedule="one-cycle", latent_dim=64)
-
-# Shaik et al. 2025, §4.2
-CAP_WAE_PAPER: Values = dict(
-    encoder="vgg16.tv_in1k",
-    epochs=100,
-    batch_size=32,
-    lr=1e-4,
-    weight_decay=1e-5,
-    schedule="plateau",
-)
-# Che et al. 2022, §3. Adam is AdamW without decay.
-DETACH_PAPER: Values = dict(
-    encoder="resnet50.a1_in1k", epochs=500, lr=1e-4, weight_decay=0.0, schedule="constant"
-)
-LOSS_STUDY_PAPER: Values = {**DETACH_PAPER, "epochs": 1000, "batch_size": 8}
 
 
 @dataclass(frozen=True)
 class Recipe:
+    """`settings` apply at every preset, and `presets` replace a preset's own values."""
+
     method: type[Method]
     settings: Values = field(default_factory=dict)
-    paper: Values = field(default_factory=lambda: LOSS_STUDY_PAPER)
+    presets: Mapping[str, Values] = field(default_factory=lambda: {"paper": LOSS_STUDY_PAPER})
 
 
-_PLAIN_AUTOENCODER: Values = dict(
-    prior="gaussian", soft_labels="off", ordinal=False, lambda_maoc=0.0, adaptive=False, clip=1.0
-)
+def _one_task(method: type[Method], **settings: Any) -> Recipe:
+    return Recipe(method, settings, {"paper": CAP_WAE_PAPER})
+
+
+def _both_tasks(method: type[Method], **settings: Any) -> Recipe:
+    return Recipe(method, {"task": "both", **settings}, {"paper": DETACH_PAPER})
+
+
+def _autoencoder(*parts: str, **settings: Any) -> Recipe:
+    """CAP-WAE with only these parts: one of the rungs of its Table 3."""
+    off = dict(prior="gaussian", soft_labels="off", ordinal=False, lambda_maoc=0.0, adaptive=False)
+    left_out = {name: value for name, value in off.items() if name not in parts}
+    return _one_task(CapWae, clip=1.0, **left_out, **settings)
+
+
 RECIPES = {
     "ce": Recipe(Classifier),
     "daw": Recipe(Classifier, dict(loss="daw", gamma_end=0.0)),
     "focal": Recipe(Classifier, dict(loss="focal")),
     "gce": Recipe(Classifier, dict(loss="gce")),
-    "joint": Recipe(Classifier, dict(task="both"), DETACH_PAPER),
-    "detach-ce": Recipe(Detach, dict(task="both"), DETACH_PAPER),
-    "detach-daw": Recipe(Detach, dict(task="both", loss="daw"), DETACH_PAPER),
-    "vae-kl": Recipe(CapWae, {**_PLAIN_AUTOENCODER, "divergence": "kl"}, CAP_WAE_PAPER),
-    "wae-mmd": Recipe(CapWae, _PLAIN_AUTOENCODER, CAP_WAE_PAPER),
-    "cap-wae": Recipe(CapWae, dict(clip=1.0), CAP_WAE_PAPER),
+    "balanced-ce": _one_task(LongTail),
+    "logit-adjustment": _one_task(LongTail, remedy="logits"),
+    "ldam-drw": _one_task(LongTail, remedy="margins"),
+    "corn": _one_task(Corn),
+    "regression": _one_task(Regression),
+    **{
+        f"oldl-{shape}-{distance}": _one_task(
+            LabelDistribution,
+            hard_weight=0.0,
+            soft_weight=0.0,
+            distance=distance,
+            sigma_left=left,
+            sigma_right=right,
+        )
+        for shape, left, right in (("s", 0.7, 0.7), ("as", 0.5, 0.9))
+        for distance in DISTANCES
+    },
+    "dgn": _one_task(LabelDistribution),
+    "agdgn": _one_task(LabelDistribution, spreads="detached"),
+    "agdgn-oldl": _one_task(LabelDistribution, spreads="detached", distance="cad"),
+    "gcg": _one_task(Gcg),
+    "vit": Recipe(
+        Classifier,
+        presets={
+            "smoke": dict(encoder="tiny-vit"),
+            "laptop": dict(encoder="facebook/dinov2-small", fixed_stages=10, pooling="last"),
+            "paper": {**CAP_WAE_PAPER, "encoder": "vit_base_patch16_224.augreg2_in21k_ft_in1k"},
+        },
+    ),
+    "vae-kl": _autoencoder(divergence="kl"),
+    "vae-kl-as": _autoencoder("prior", divergence="kl"),
+    "wae-mmd": _autoencoder(),
+    "wae-mmd-as": _autoencoder("prior"),
+    "wae-ag-soft": _autoencoder("prior", "soft_labels"),
+    "wae-orm": _autoencoder("prior", "soft_labels", "ordinal"),
+    "wae-maoc": _autoencoder("prior", "soft_labels", "ordinal", "lambda_maoc"),
+    "cap-wae": _one_task(CapWae, clip=1.0),
+    "cap-wae-repaired": _one_task(
+        CapWae,
+        clip=1.0,
+        prior_fit="mle",
+        divergence="coordinate-mmd",
+        soft_labels="anchored",
+        sigma_left=0.4,
+        sigma_right=1.2,
+        adaptive=False,  # learned weights would let plain cross-entropy drown the soft label
+    ),
+    "joint": _both_tasks(Classifier),
+    "multi-task-net": _both_tasks(MultiTaskNet),
+    "mtmr-net": _both_tasks(MtmrNet),
+    "canet": _both_tasks(CaNet),
+    "detach-ce": _both_tasks(Detach),
+    "detach-daw": _both_tasks(Detach, loss="daw"),
+    "detach-daw-cap": _both_tasks(DetachCap),
 }
 
 
@@ -86,17 +132,18 @@ def resolve(recipe: Recipe, preset: str, chosen: Values) -> tuple[Settings, dict
     for name in chosen:
         if name not in valid:
             raise unknown_name("setting", name, valid)
-    values = dict(recipe.paper if preset == "paper" else PRESETS[preset])
+    values = {**PRESETS[preset], **recipe.presets.get(preset, {})}
     if chosen.get("encoder", values.get("encoder")) != values.get("encoder"):
         # These belong to the preset's own encoder.
-        values |= dict(weights="random" if chosen["encoder"] == "tiny" else "pretrained")
-        values |= (
-            dict(fixed_stages=0, pooling="last") if "resnet18" not in str(chosen["encoder"]) else {}
-        )
+        values |= dict(weights="random" if str(chosen["encoder"]) in TINY else "pretrained")
+        if not all("resnet18" in str(v.get("encoder", Settings.encoder)) for v in (chosen, values)):
+            values |= dict(fixed_stages=0, pooling="last")
     if chosen.get("weights") == "random":
         values |= dict(fixed_stages=0)
     frozen = {**recipe.settings, **chosen}.get("frozen")
     values |= {**(FROZEN if frozen else {}), **recipe.settings, **chosen}
+    if frozen and recipe.method.needs_maps:
+        raise ValueError(f"{recipe.method.__name__} attends to feature maps: it cannot be frozen.")
     if frozen and preset == "smoke" and "epochs" not in chosen:
         values |= dict(epochs=10)
     if frozen:  # features are computed once, so neither can apply
@@ -106,11 +153,12 @@ def resolve(recipe: Recipe, preset: str, chosen: Values) -> tuple[Settings, dict
     return settings, filled(recipe.method, values)
 
 
+@cache
 def _check_encoder(name: str) -> None:
-    if name == "tiny":
+    if name in TINY or name in dinov2.ARCHITECTURES:
         return
     import timm
 
-    known = ["tiny", *timm.list_models(), *timm.list_pretrained()]
+    known = [*TINY, *dinov2.ARCHITECTURES, *timm.list_models(), *timm.list_pretrained()]
     if name.removeprefix("timm/") not in known:
         raise unknown_name("encoder", name, known)

@@ -26,7 +26,7 @@ import capkit
 from capkit.data.photographs import find_photographs
 from capkit.data.scales import DME_GRADES, DR_GRADES
 from capkit.methods.encoders import IMAGENET_MEAN, IMAGENET_STD
-from capkit.training.assembly import build_method
+from capkit.training.assembly import untrained_method
 from capkit.training.hardware import choose_device, choose_precision, new_accelerator
 from capkit.training.learner import Learner
 from capkit.training.recipes import RECIPES, resolve
@@ -69,9 +69,7 @@ class Files(torch.utils.data.Dataset):
 def network(recipe):
     settings, own = resolve(RECIPES[recipe], given.preset, {})
     counts = {"dr": [1] * 5} | ({"dme": [1] * 3} if settings.task == "both" else {})
-    shape = [3, settings.size, settings.size]
-    config = {"settings": vars(settings) | own, "input_shape": shape, "data": {"counts": counts}}
-    return build_method(RECIPES[recipe].method, config).to(device), settings
+    return untrained_method(RECIPES[recipe].method, settings, own, counts).to(device), settings
 
 
 def script(recipe, paths, tuned):

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import capkit
-from capkit.training.assembly import build_method
+from capkit.training.assembly import untrained_method
 from capkit.training.hardware import new_accelerator
 from capkit.training.inputs import normalised, rows_of
 from capkit.training.learner import Learner
@@ -21,18 +21,14 @@ VARIANTS = [
 def built(recipe, chosen, device):
     settings, own = resolve(RECIPES[recipe], "smoke", chosen)
     counts = {"dr": [1] * 5} | ({"dme": [1] * 3} if settings.task == "both" else {})
-    config = {
-        "settings": vars(settings) | own,
-        "input_shape": [3, 96, 96],
-        "data": {"counts": counts},
-    }
     pixels = torch.zeros(8, 96, 96, 3, dtype=torch.uint8, device=device)
     grades = {task: torch.zeros(4, dtype=torch.long, device=device) for task in counts}
 
     def inputs():
         return normalised(rows_of(pixels, torch.arange(4)), torch.device(device), "strong")
 
-    return build_method(RECIPES[recipe].method, config).to(device), settings, inputs, grades
+    method = untrained_method(RECIPES[recipe].method, settings, own, counts)
+    return method.to(device), settings, inputs, grades
 
 
 @pytest.mark.parametrize(("recipe", "chosen"), VARIANTS)

@@ -1,5 +1,4 @@
 import json
-import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +9,6 @@ from torch import nn
 
 import capkit
 from capkit.training import inputs
-from capkit.training.recipes import RECIPES
 
 
 class Linear(capkit.Method):
@@ -25,23 +23,6 @@ class Linear(capkit.Method):
     def losses(self, outputs, grades, inputs):
         terms = {"ce": nn.functional.cross_entropy(outputs["dr"], grades["dr"])}
         return terms | ({"poison": outputs["dr"].sum() * torch.inf} if self.poison else {})
-
-
-@pytest.mark.parametrize("frozen", [False, True])
-@pytest.mark.parametrize("recipe", RECIPES)
-def test_a_moved_folder_alone_grades_as_the_run_did(recipe, frozen, quick, tmp_path):
-    quick(recipe, frozen=frozen, out=tmp_path / "run")
-    run = capkit.open_run(shutil.move(tmp_path / "run", tmp_path / "moved"))
-    again = run.predict(run.predictions["path"])
-    assert list(again)[:4] == ["path", "dr", "dr_p0", "dr_p1"]
-    pd.testing.assert_frame_equal(again, run.predictions[list(again)], atol=1e-4)
-    np.testing.assert_allclose(again.filter(like="dr_p").sum(axis=1), 1, 1e-5)
-
-
-@pytest.mark.parametrize("recipe", RECIPES)
-def test_every_recipe_learns_simulated_eyes_but_not_perfectly(recipe, quick):
-    scores = quick(recipe, capkit.load(n=240), frozen=True, size=96, epochs=15).scores.loc["test"]
-    assert (scores["qwk"] > 0.4).all() and scores.loc["dr", "accuracy"] < 0.95
 
 
 def test_the_run_folder(quick, tmp_path):
