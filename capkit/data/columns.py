@@ -32,6 +32,12 @@ USUAL = {
 }
 
 
+class AmbiguousHeaderError(ValueError):
+    def __init__(self, message: str, header: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.header = header
+
+
 def is_header(
     cells: Sequence[str], named: Mapping[str, str | bool | None], roles: Sequence[str]
 ) -> bool:
@@ -52,7 +58,8 @@ def find_columns(
                 if len({plain(header[at]) for at in found}) == 1
                 else f"Name one with {role}="
             )
-            raise ValueError(f"{place}: {both} could each be the {role} column. {fix}.")
+            message = f"{place}: {both} could each be the {role} column. {fix}."
+            raise AmbiguousHeaderError(message, header)
         if found:
             places[role] = found[0]
         elif name:

@@ -43,6 +43,7 @@ class Listing:
     notes: list[str] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)
     missing: dict[str, str] = field(default_factory=dict)  # a message for each absent path
+    left_out: dict[str, int] = field(default_factory=dict)  # rows without a grade, by task
 
 
 def split_named(text: str) -> str | None:
@@ -118,6 +119,7 @@ def listed(
             )
     for task, names in left_out.items():
         if names:
+            listing.left_out[task] = len(names)
             what = "ungraded" if task == "dr" else "without a DME grade"
             listing.notes.append(f"Rows left out as {what}: {len(names)} ({some_of(names)}).")
     if repeated:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from capkit.data import folders
+from capkit.data.columns import AmbiguousHeaderError
 from capkit.data.finder import Finder
 from capkit.data.listing import Listing, ScaleReader, entries_of, listed
 from capkit.data.names import some_of
@@ -67,7 +68,7 @@ def read(
     listing = listed(entries, readers, table.faults, as_list(ungraded))
     choice = ", ".join(f"{role}={header!r}" for role, header in chosen.items())
     listing.notes[:0] = [f"Columns of {path.name}: {choice}.", *_scale_notes(listing), *notes]
-    if any("without a DME grade" in note for note in listing.notes):
+    if "dme" in listing.left_out:
         listing.notes.append("dme=False keeps them, for the first grade alone.")
     if listing.missing and len(listing.missing) == len(listing.table):
         listing.faults.insert(
@@ -93,7 +94,8 @@ def tables_in(
             try:
                 tables[path] = read_table(path, named, sheet=sheet)
             except ValueError as error:
-                if "'dr_p0'" not in str(error):  # capkit's own predictions
+                predictions = isinstance(error, AmbiguousHeaderError) and "dr_p0" in error.header
+                if not predictions:
                     refusals.append(error)
     return tables, refusals
 
