@@ -11,12 +11,15 @@ __all__ = [
     "Dataset",
     "Method",
     "Run",
+    "Study",
     "audit",
+    "calibration_error",
     "compare",
     "daw_loss",
     "decide",
     "estimate",
     "fetch",
+    "fit_temperature",
     "gamma_schedule",
     "grade_order",
     "grading_costs",
@@ -24,9 +27,13 @@ __all__ = [
     "load",
     "mmd2",
     "open_run",
+    "open_study",
+    "rerun",
     "score",
     "soft_labels",
+    "study",
     "train",
+    "with_temperature",
 ]
 
 if TYPE_CHECKING:
@@ -34,9 +41,20 @@ if TYPE_CHECKING:
     from capkit.data.catalogue import load
     from capkit.data.dataset import Dataset
     from capkit.data.download import fetch
-    from capkit.evaluation import decide, grade_order, grading_costs, intervals, score
+    from capkit.evaluation import (
+        calibration_error,
+        decide,
+        fit_temperature,
+        grade_order,
+        grading_costs,
+        intervals,
+        score,
+        with_temperature,
+    )
     from capkit.methods.base import Method
     from capkit.objectives import AGGD, daw_loss, gamma_schedule, mmd2, soft_labels
+    from capkit.studies.results import Study, open_study
+    from capkit.studies.running import rerun, study
     from capkit.training.comparison import compare
     from capkit.training.estimate import estimate
     from capkit.training.run import Run, open_run
@@ -49,6 +67,9 @@ _HOMES = {
     "data.catalogue": ("load",),
     "data.dataset": ("Dataset",),
     "evaluation": ("decide", "grade_order", "grading_costs", "intervals", "score"),
+    "evaluation.calibration": ("calibration_error", "fit_temperature", "with_temperature"),
+    "studies.results": ("Study", "open_study"),
+    "studies.running": ("rerun", "study"),
     "methods.base": ("Method",),
     "objectives": ("AGGD", "daw_loss", "gamma_schedule", "mmd2", "soft_labels"),
     "training.comparison": ("compare",),

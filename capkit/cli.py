@@ -91,6 +91,54 @@ def train(
 
 
 @app.command()
+def study(
+    recipes: Annotated[
+        list[str], typer.Argument(help="Recipes, or one named study such as cap-wae-table-3.")
+    ],
+    out: Annotated[Path, typer.Option(help="The study's folder. The same command again goes on.")],
+    data: Annotated[list[str] | None, typer.Option(help=f"{DATA_HELP} May be repeated.")] = None,
+    loading: Loading = None,
+    preset: Annotated[str, typer.Option(help="smoke, laptop or paper.")] = "laptop",
+    seeds: Annotated[int | None, typer.Option(help="How many, from seed 0; usually 3.")] = None,
+    folds: Annotated[int | None, typer.Option(help="Cross-validate in this many folds.")] = None,
+    external: Annotated[
+        list[str] | None, typer.Option(help="Another data set for every run to grade.")
+    ] = None,
+    against: Annotated[
+        str | None, typer.Option(help="The recipe to compare the others with; usually the first.")
+    ] = None,
+    keep_weights: Annotated[
+        bool | None, typer.Option("--keep-weights/--drop-weights", help="Once a run is scored.")
+    ] = None,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="For every recipe; may be repeated."),
+    ] = None,
+) -> None:
+    """Train recipes × data sets × seeds, and compare them. The exit status is 1 if a run failed."""
+    from capkit.studies.report import check_baseline, report
+
+    with _one_message():
+        # As with `train`, one --set may be followed by several settings.
+        pairs = [*(settings or []), *(word for word in recipes if "=" in word)]
+        names = [word for word in recipes if "=" not in word]
+        asked = names[0] if len(names) == 1 else names
+        if loading and not data:
+            raise ValueError("--load needs --data.")
+        sets = [(source, _parse(loading or [])) for source in data] if data else None
+        chosen: dict[str, Any] = {"preset": preset, "seeds": seeds, "folds": folds}
+        chosen |= {"external": external, "keep_weights": keep_weights, **_parse(pairs)}
+        check_baseline(against, asked, preset)
+        try:
+            found = capkit.study(asked, sets, out=out, **chosen)
+        except KeyboardInterrupt:
+            typer.echo("Interrupted. The same command goes on from here.", err=True)
+            raise typer.Exit(130) from None
+        typer.echo(report(found, against))
+    raise typer.Exit(1 if len(found.failures) else 0)
+
+
+@app.command()
 def predict(
     run: Annotated[Path, typer.Argument(help="A run folder.")],
     images: Annotated[list[Path], typer.Argument(help="Folders or files of photographs.")],

@@ -15,6 +15,7 @@ MAY_IMPORT = {
     "data": set(),
     "evaluation": set(),
     "methods": {"objectives"},
+    "studies": {"data", "evaluation", "methods", "training"},
     "training": {"objectives", "data", "evaluation", "methods", "__version__"},
 }
 

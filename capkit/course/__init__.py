@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-__all__ = ["begin", "check", "difference", "practice_clinic", "say"]
+__all__ = ["begin", "check", "difference", "practice_clinic", "recorded", "say"]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,17 +1,19 @@
-"""How a lesson begins, and how it writes computed numbers into its prose."""
+"""How a lesson begins, reads recorded scores, and writes computed numbers into its prose."""
 
 from inspect import cleandoc
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from IPython.display import Markdown, display
 from numpy.typing import ArrayLike
 from scipy import stats
 
+from capkit.course.lessons import lessons_folder
 from capkit.data.catalogue import load
 from capkit.data.dataset import Dataset
 from capkit.data.names import unknown_name
-from capkit.training.recipes import PRESETS
+from capkit.training.presets import PRESETS
 from capkit.training.settings import checked
 
 
@@ -49,6 +51,14 @@ def difference(new: ArrayLike, old: ArrayLike) -> str:
     verdict = "a gain" if low > 0 else "a loss" if high < 0 else "within noise"
     interval = f"95% interval {low:+z.3f} to {high:+z.3f} over {len(gaps)} seeds"
     return f"{gaps.mean():+z.3f} ({interval}), which is **{verdict}**"
+
+
+def recorded(name: str) -> pd.DataFrame:
+    """One of the score tables that come with the lessons, such as "frozen" or "claims"."""
+    tables = {path.stem: path for path in sorted(lessons_folder().glob("results/*.csv"))}
+    if name not in tables:
+        raise unknown_name("recorded table", name, tables)
+    return pd.read_csv(tables[name])
 
 
 def say(text: str) -> None:

@@ -116,8 +116,8 @@ def warn_uncropped(paths: Sequence[str | Path]) -> None:
         )
 
 
-# Explorers retrain on the same photographs again and again.
-_remembered = lru_cache(maxsize=4)(Photographs)
+# Explorers and studies retrain on the same photographs again and again.
+_remembered = lru_cache(maxsize=16)(Photographs)
 
 
 def _identity(path: str | Path) -> str:

@@ -4,6 +4,7 @@ Every score takes a weight for each image, so a thousand bootstrap resamples are
 operation. The tests hold each score to scikit-learn's.
 """
 
+from collections.abc import Sequence
 from itertools import permutations
 
 import numpy as np
@@ -78,7 +79,7 @@ def as_probabilities(probabilities: ArrayLike) -> Floats:
 
 
 def weighted_scores(
-    truth: Grades, chances: Floats, chosen: Grades, weights: Floats
+    truth: Grades, chances: Floats, chosen: Grades, weights: Floats, only: Sequence[str] = ()
 ) -> dict[str, Floats]:
     """Every score for each row of `weights` (resamples, n), which counts each image's copies."""
     size = chances.shape[1]
@@ -95,20 +96,29 @@ def weighted_scores(
     def auc(grade: int, others: NDArray[np.bool_]) -> Floats:
         return _auc(chances[:, grade], truth == grade, others, weights)
 
+    scores = {
+        "qwk": lambda: 1 - (shares * gap**2).sum((1, 2)) / (by_chance * gap**2).sum((1, 2)),
+        "accuracy": lambda: np.einsum("bii->b", counts) / weights.sum(1),
+        "macro_f1": lambda: macro(2 * right, true + said),
+        "macro_precision": lambda: macro(right, said),
+        "macro_recall": lambda: macro(right, true),
+        "auc_ovr": lambda: _mean_of_defined([auc(a, truth != a) for a in range(size)]),
+        "auc_ovo": lambda: _mean_of_defined(
+            [auc(a, truth == b) for a, b in permutations(range(size), 2)]
+        ),
+        "under_grading": lambda: counts[:, gap < 0].sum(1) / weights.sum(1),
+        "over_grading": lambda: counts[:, gap > 0].sum(1) / weights.sum(1),
+    }
     with np.errstate(invalid="ignore", divide="ignore"):
-        return {
-            "qwk": 1 - (shares * gap**2).sum((1, 2)) / (by_chance * gap**2).sum((1, 2)),
-            "accuracy": np.einsum("bii->b", counts) / weights.sum(1),
-            "macro_f1": macro(2 * right, true + said),
-            "macro_precision": macro(right, said),
-            "macro_recall": macro(right, true),
-            "auc_ovr": _mean_of_defined([auc(a, truth != a) for a in range(size)]),
-            "auc_ovo": _mean_of_defined(
-                [auc(a, truth == b) for a, b in permutations(range(size), 2)]
-            ),
-            "under_grading": counts[:, gap < 0].sum(1) / weights.sum(1),
-            "over_grading": counts[:, gap > 0].sum(1) / weights.sum(1),
-        }
+        return {name: scores[name]() for name in only or scores}
+
+
+def weighted_recall(truth: Grades, chosen: Grades, weights: Floats, of: Sequence[int]) -> Floats:
+    """The mean recall of the grades `of` that are present, for each row of `weights`."""
+    members = truth[:, None] == np.asarray(of, dtype=int)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        recalls = weights @ (members & (truth == chosen)[:, None]) / (weights @ members)
+        return np.nansum(recalls, axis=1) / np.isfinite(recalls).sum(1)
 
 
 def _auc(

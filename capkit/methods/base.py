@@ -65,3 +65,9 @@ class Method(nn.Module):
 def require_both_tasks(setup: Setup, name: str) -> None:
     if len(setup.tasks) < 2:
         raise ValueError(f"{name} grades DR and DME together: leave task='both'.")
+
+
+def require_at_least(least: float, **settings: float) -> None:
+    for name, value in settings.items():
+        if value < least:
+            raise ValueError(f"{name} must be at least {least}, not {value!r}.")

@@ -32,7 +32,7 @@ class Encoder(nn.Module):
         self._fixed = _leading_modules(self.network, fixed_stages)
         for module in self._fixed:
             module.requires_grad_(False)
-        if self._fixed:  # a transformer's class token and positions come before every stage
+        if self._fixed and name in dinov2.ARCHITECTURES:  # its token and positions come first
             for parameter in self.network.parameters(recurse=False):
                 parameter.requires_grad_(False)
         self.tap = nn.Identity()  # a hook here sees the maps, whichever method asks for them

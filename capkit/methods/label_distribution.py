@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from capkit import objectives
-from capkit.methods.base import Setup, Tensors
+from capkit.methods.base import Setup, Tensors, require_at_least
 from capkit.methods.heads import Heads
 
 DISTANCES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
@@ -37,6 +37,7 @@ class LabelDistribution(Heads):
         sigma_left: float = 1.0,
         sigma_right: float = 1.0,
     ) -> None:
+        require_at_least(0, hard_weight=hard_weight, soft_weight=soft_weight)
         extra = 0 if spreads == "fixed" else 2
         super().__init__(setup, lambda width, grades: nn.Linear(width, grades + extra))
         self.weights, self.distance = (hard_weight, soft_weight), DISTANCES.get(distance)

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from capkit import objectives
-from capkit.methods.base import Method, Setup, Tensors, require_both_tasks
+from capkit.methods.base import Method, Setup, Tensors, require_at_least, require_both_tasks
 from capkit.methods.heads import Heads, dense
 
 
@@ -29,6 +29,7 @@ class MtmrNet(Method):
     def __init__(self, setup: Setup, *, ranking_weight: float = 1.0) -> None:
         super().__init__(setup)
         require_both_tasks(setup, "MTMR-net")
+        require_at_least(0, ranking_weight=ranking_weight)
         self.ranking_weight, self.encoder = ranking_weight, setup.encoder()
         self.attributes = dense(self.encoder.width, 256)
         self.dme = nn.Linear(256, setup.tasks["dme"])

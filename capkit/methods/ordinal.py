@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from capkit import objectives
-from capkit.methods.base import Setup, Tensors
+from capkit.methods.base import Setup, Tensors, require_at_least
 from capkit.methods.heads import Heads
 
 
@@ -30,6 +30,7 @@ class Regression(Heads):
 
     def __init__(self, setup: Setup, *, spread: float = 0.7) -> None:
         super().__init__(setup, lambda width, grades: nn.Linear(width, 1))
+        require_at_least(0.01, spread=spread)
         self.spread = spread
 
     def read(self, task: str, answer: Tensor) -> Tensors:

@@ -2,6 +2,7 @@
 
 from capkit.plots.audits import audit
 from capkit.plots.charts import estimates, histograms, lines, matrices
+from capkit.plots.evidence import forest, reliability
 from capkit.plots.eyes import activations, eyes, long_tail, photographs
 from capkit.plots.latents import clouds, densities, quantiles
 from capkit.plots.results import confusions, curves, scores, weights_by_epoch
@@ -15,12 +16,14 @@ __all__ = [
     "densities",
     "estimates",
     "eyes",
+    "forest",
     "histograms",
     "lines",
     "long_tail",
     "matrices",
     "photographs",
     "quantiles",
+    "reliability",
     "scores",
     "weights_by_epoch",
 ]

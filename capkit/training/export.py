@@ -11,6 +11,11 @@ from capkit.data.storage import replacing
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
+def as_text(text: str) -> str:
+    """With a leading ' if a spreadsheet would take it for a formula."""
+    return f"'{text}" if text.lstrip(" ").startswith(FORMULA_STARTS) else text
+
+
 def check_target(out: Path) -> None:
     """Only earlier predictions may be replaced: a slip must not cost someone their labels."""
     if out.exists():
@@ -33,10 +38,7 @@ def write_predictions(
         **texts, error=table.get("error", "")
     )
     for column in ("path", *texts, "error"):
-        table[column] = [
-            f"'{text}" if text.lstrip(" ").startswith(FORMULA_STARTS) else text
-            for text in table[column].fillna("")
-        ]
+        table[column] = table[column].fillna("").map(as_text)
     with replacing(out) as draft:
         table.round(6).to_csv(
             draft, index=False, quoting=csv.QUOTE_NONNUMERIC, errors="backslashreplace"

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -64,7 +64,7 @@ class RunFolder:
         if not self.writes:
             yield
             return
-        self._refuse_another_run(config)
+        self.refuse_another_run(config)
         self.path.mkdir(parents=True, exist_ok=True)
         lock = FileLock(self.path / ".lock")
         try:
@@ -72,7 +72,7 @@ class RunFolder:
         except Timeout:
             raise FileExistsError(f"Another process is training in {self.path}.") from None
         try:
-            self._refuse_another_run(config)  # one may have begun and ended meanwhile
+            self.refuse_another_run(config)  # one may have begun and ended meanwhile
             for draft in self.path.glob(".draft-*"):  # left by a killed process
                 draft.unlink()
             if not self.has(CONFIG):
@@ -81,7 +81,7 @@ class RunFolder:
         finally:
             lock.release()
 
-    def _refuse_another_run(self, config: dict[str, Any]) -> None:
+    def refuse_another_run(self, config: dict[str, Any]) -> None:
         if self.has(CONFIG):
             there, wanted = _identity(self.config()), _identity(json.loads(json.dumps(config)))
             differences = [
@@ -112,10 +112,10 @@ class RunFolder:
             except SafetensorError as error:
                 raise OSError(f"Could not write {self.path / name}: {error}") from error
 
-    def read_tensors(self, name: str) -> tuple[dict[str, Tensor], Any]:
+    def read_tensors(self, name: str, only: Sequence[str] = ()) -> tuple[dict[str, Tensor], Any]:
         try:
             with safe_open(self.path / name, "pt") as file:
-                tensors = {key: file.get_tensor(key).clone() for key in file.keys()}  # noqa: SIM118
+                tensors = {key: file.get_tensor(key).clone() for key in only or file.keys()}
                 return tensors, json.loads(file.metadata()["notes"])
         except SafetensorError as error:
             raise ValueError(

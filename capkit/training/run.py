@@ -16,21 +16,20 @@ from capkit.data.cache import cached_photographs, warn_uncropped
 from capkit.data.names import some_of, unknown_name
 from capkit.data.photographs import Pixels, find_photographs, prepare
 from capkit.data.progress import progress_bar
-from capkit.evaluation import intervals, score
+from capkit.evaluation import fit_temperature, intervals, score, with_temperature
 from capkit.methods.base import Method, Tensors
 from capkit.methods.encoders import Encoder
 from capkit.training import folder as files
 from capkit.training.activation import activation_maps
 from capkit.training.assembly import build_method
+from capkit.training.features import FrozenEncoder, cached_features, feature_inputs
 from capkit.training.folder import RunFolder
 from capkit.training.hardware import choose_device
 from capkit.training.inputs import (
     EVALUATION_BATCH,
-    FrozenEncoder,
     as_pixels,
     channels_last,
     evaluate,
-    feature_inputs,
     normalised,
 )
 from capkit.training.recipes import RECIPES
@@ -118,6 +117,10 @@ class Run:
         columns = probability_columns(task, len(self.grade_names[task]))
         return part[f"true_{task}"].to_numpy(copy=True), part[columns].to_numpy(copy=True)
 
+    def temperature(self, task: str | None = None) -> float:
+        """The temperature that best calibrates the validation split. Above 1, it was too sure."""
+        return fit_temperature(*self.graded("validation", task))
+
     @cached_property
     def method(self) -> Method:
         """The network at its best epoch, on the CPU, in evaluation mode."""
@@ -131,15 +134,19 @@ class Run:
         channels_last(method)
         return method.eval()
 
-    def predict(self, images: Paths) -> pd.DataFrame:
+    def predict(self, images: Paths, *, calibrated: bool = False) -> pd.DataFrame:
         """Grade a folder, a file or a list of files: path, dr, dr_p0, dr_p1, …
 
+        `calibrated` applies the run's `temperature`, which changes no grade.
         If some cannot be read, it warns; their grades are empty and a column `error` says why.
         """
         paths = find_photographs(images)
         errors: dict[Path, str] = {}
         outputs = self._outputs(self._batches(paths, errors))
-        table = graded(self.method.probabilities(outputs))
+        chances = self.method.probabilities(outputs)
+        for task in chances if calibrated else ():
+            chances[task] = torch.tensor(with_temperature(chances[task], self.temperature(task)))
+        table = graded(chances)
         table.insert(0, "path", [str(path) for path in paths])
         if errors:
             warnings.warn(f"Could not read, so did not grade: {some_of(errors)}", stacklevel=2)
@@ -149,9 +156,22 @@ class Run:
             table["error"] = reasons
         return table
 
-    def outputs(self, images: Paths) -> Tensors:
-        """All that the network gives for these photographs, such as "latent" and the logits."""
-        return self._outputs(self._batches(find_photographs(images)))
+    def outputs(self, images: Paths, *, cached: bool = False) -> Tensors:
+        """All that the network gives for these photographs, such as "latent" and the logits.
+
+        `cached` keeps the prepared photographs, and frozen features, for the next run that asks.
+        """
+        paths, settings = find_photographs(images), self._settings
+        if not cached:
+            return self._outputs(self._batches(paths))
+        photographs = cached_photographs(paths, settings.size, self.config["data"]["crop"])
+        # Cached features come from the named weights, and a local file may have changed since.
+        if not settings.frozen or settings.weights not in ("pretrained", "random"):
+            parts = torch.arange(len(paths)).split(EVALUATION_BATCH)
+            return self._outputs(photographs.pixels(rows.tolist()) for rows in parts)
+        features = cached_features(photographs, settings, choose_device(), False)
+        saved = self._files.read_tensors(files.FROZEN_ENCODER, only=("mean", "spread"))[0]
+        return evaluate(self.method, [(features - saved["mean"]) / saved["spread"]])
 
     def activation_maps(
         self,

@@ -38,6 +38,7 @@ class Settings:
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
 
 
+# These bind a user's own class too, so a new name here could refuse a run that was stored.
 RANGES: dict[str, tuple[float, float]] = {
     "seed": (0, 2**32 - 1),
     "size": (32, 2048),
@@ -47,12 +48,11 @@ RANGES: dict[str, tuple[float, float]] = {
     "margin": (-1, 1),
     "prior_shape": (0.3, 10),
     **dict.fromkeys(("latent_dim", "decoder_width"), (1, 8192)),
-    **dict.fromkeys(("sigma_left", "sigma_right", "spread"), (0.01, 100)),
+    **dict.fromkeys(("sigma_left", "sigma_right"), (0.01, 100)),
     **dict.fromkeys(("patience_fraction", "warmup_fraction", "gamma_fraction", "gce_q"), (0, 1)),
     **dict.fromkeys(("fixed_stages", "lr", "weight_decay", "clip"), (0, math.inf)),
     **dict.fromkeys(("gamma_start", "gamma_end", "focal_gamma"), (0, math.inf)),
     **dict.fromkeys(("lambda_reg", "lambda_maoc", "compactness_weight"), (0, math.inf)),
-    **dict.fromkeys(("hard_weight", "soft_weight", "ranking_weight"), (0, math.inf)),
 }
 KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 

@@ -25,6 +25,7 @@ from capkit.evaluation import score
 from capkit.methods.base import Method
 from capkit.training import folder as files
 from capkit.training.assembly import build_method, chosen_tasks
+from capkit.training.features import feature_inputs
 from capkit.training.folder import RunFolder
 from capkit.training.hardware import (
     choose_device,
@@ -33,7 +34,7 @@ from capkit.training.hardware import (
     own_random_numbers,
     within_memory,
 )
-from capkit.training.inputs import EVALUATION_BATCH, Inputs, evaluate, feature_inputs, image_inputs
+from capkit.training.inputs import EVALUATION_BATCH, Inputs, evaluate, image_inputs
 from capkit.training.learner import Learner
 from capkit.training.loop import Examples, fit
 from capkit.training.recipes import find_recipe, resolve
@@ -103,7 +104,7 @@ def train(
             "versions": {"capkit": __version__} | {name: version(name) for name in PACKAGES},
         }
         torch.manual_seed(seed)
-        folder = _temporary_folder() if out is None else RunFolder(out, writes=first)
+        folder = temporary_folder() if out is None else RunFolder(out, writes=first)
         begun = folder.has(files.CHECKPOINT) or folder.has(files.SCORES)
         method = build_method(found.method, config, blank=begun)
         with folder.claimed(config):
@@ -125,7 +126,13 @@ def train(
     return run
 
 
-def _temporary_folder() -> RunFolder:
+def fingerprint(data: Dataset, tasks: tuple[str, ...], photographs: Photographs) -> str:
+    """Of contents and not paths, so that a data set may move between a run and its resumption."""
+    labels = data.table.filter(["split", *tasks, "patient"]).to_numpy().tolist()
+    return hashlib.sha256(repr((photographs.fingerprint, labels, data.crop)).encode()).hexdigest()
+
+
+def temporary_folder() -> RunFolder:
     folder = RunFolder(tempfile.mkdtemp(prefix="capkit-"), resumable=False)
     weakref.finalize(folder, shutil.rmtree, folder.path, ignore_errors=True)
     return folder
@@ -134,14 +141,11 @@ def _temporary_folder() -> RunFolder:
 def _describe(
     data: Dataset, table: pd.DataFrame, tasks: tuple[str, ...], photographs: Photographs
 ) -> dict[str, Any]:
-    # Contents and not paths, so that a data set may move between a run and its resumption.
-    labels = data.table.filter(["split", *tasks, "patient"]).to_numpy().tolist()
-    contents = repr((photographs.fingerprint, labels, data.crop))
     train = table[table["split"] == "train"]
     names = {task: list(data.grade_names[task]) for task in tasks}
     return {
         "name": data.name,
-        "fingerprint": hashlib.sha256(contents.encode()).hexdigest(),
+        "fingerprint": fingerprint(data, tasks, photographs),
         "crop": data.crop,
         "grade_names": names,
         "counts": {t: np.bincount(train[t], minlength=len(names[t])).tolist() for t in tasks},

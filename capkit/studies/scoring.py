@@ -1,0 +1,98 @@
+"""A finished run as rows of a study's table."""
+
+import json
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from capkit import evaluation
+from capkit.data.scales import MERGES
+from capkit.evaluation.scores import weighted_recall
+from capkit.methods.base import Tensors
+from capkit.studies.design import Cell, Part
+from capkit.studies.folder import EXTERNAL, Record
+from capkit.training.folder import RunFolder
+from capkit.training.run import Run, graded
+
+
+def scored(cell: Cell, run: Run) -> Record:
+    """Grade the external sets into the run's folder, and describe and score every split."""
+    rare = {task: _rare_grades(run.table, task, len(n)) for task, n in run.grade_names.items()}
+    outside = [_graded_outside(run, part) for part in cell.external]
+    if outside:
+        RunFolder(run.folder).write_table(EXTERNAL, pd.concat(outside))
+    own = [part for _, part in run.predictions.groupby("split", sort=False)]
+    temperatures = {task: run.temperature(task) for task in run.grade_names}
+    rows = []
+    for part in [*own, *outside]:
+        split = part["split"].iloc[0]
+        tested = run.outputs(part["path"], cached=True) if split == "test" else {}
+        for task in (task for task in run.grade_names if task in part):
+            truth, chances = answers(part, task)
+            once = np.ones((1, len(truth)))
+            counted = rare[task] if split in ("validation", "test") else []
+            cooled = evaluation.with_temperature(chances, temperatures[task])
+            rows.append(
+                {"split": split, "task": task, "images": len(truth)}
+                | evaluation.score(truth, chances)
+                | {
+                    "rare_recall": weighted_recall(truth, chances.argmax(1), once, counted)[0],
+                    "grade_order": _order(tested, task, truth),
+                    "ece": evaluation.calibration_error(truth, chances),
+                    "ece_calibrated": evaluation.calibration_error(truth, cooled),
+                    "temperature": temperatures[task],
+                }
+            )
+    return {"rows": rows, "rare": rare, "run": _described(cell, run)}
+
+
+def answers(predictions: pd.DataFrame, task: str) -> tuple[np.ndarray, np.ndarray]:
+    """The true grades and the probabilities in one split's rows, whatever its scale."""
+    chances = predictions.filter(regex=rf"^{task}_p\d+$").dropna(axis=1)
+    return predictions[f"true_{task}"].to_numpy(int), chances.to_numpy(float)
+
+
+def _rare_grades(table: pd.DataFrame, task: str, size: int) -> list[int]:
+    """Those with less than an even share. Validation counts too, so that all seeds agree."""
+    counts = np.bincount(table.loc[table["split"] != "test", task], minlength=size)
+    return np.flatnonzero(counts < counts.mean()).tolist()
+
+
+def _order(outputs: Tensors, task: str, truth: np.ndarray) -> float:
+    latent = outputs.get(f"latent_{task}", outputs.get("latent"))
+    return np.nan if latent is None else evaluation.grade_order(latent.flatten(1).numpy(), truth)
+
+
+def _graded_outside(run: Run, part: Part) -> pd.DataFrame:
+    table = part.data.table.reset_index(drop=True)
+    chances = run.method.probabilities(run.outputs(table["path"], cached=True))
+    chances = {task: chances[task].detach() for task in part.data.tasks if task in chances}
+    for task, fine in chances.items():
+        coarse = tuple(part.data.grade_names[task])
+        if onto := MERGES.get((tuple(run.grade_names[task]), coarse)):
+            chances[task] = fine @ torch.eye(len(coarse))[list(onto)]
+    truth = table[["path", *chances]].rename(columns={task: f"true_{task}" for task in chances})
+    return pd.concat([truth.assign(split=part.label), graded(chances)], axis=1)
+
+
+def _described(cell: Cell, run: Run) -> dict[str, Any]:
+    shared, hardware = cell.arm.shared, run.config["hardware"]
+    return {
+        "encoder": shared.encoder,
+        "size": shared.size,
+        "frozen": shared.frozen,
+        "preset": cell.arm.preset,
+        "epochs": shared.epochs,
+        "best_epoch": run.best_epoch,
+        "seconds": float(run.history["seconds"].sum()),
+        "device": hardware["device"],
+        "precision": hardware["precision"],
+        "threads": torch.get_num_threads(),
+        "folds": cell.part.folds,
+        "trained": cell.arm.name,
+        "settings": json.dumps(cell.arm.chosen),
+        "source": cell.part.source,
+        "loading": json.dumps(cell.part.loading, default=str),
+    }

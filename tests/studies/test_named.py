@@ -1,0 +1,55 @@
+from dataclasses import replace
+
+import pytest
+
+import capkit
+from capkit.studies import mistakes
+from capkit.studies.design import labelled
+from capkit.studies.named import STUDIES, named_design
+from capkit.training.recipes import RECIPES, resolve
+
+TABLES = [name for name in STUDIES if "table" in name]
+
+
+def settings_of(name):
+    recipes = labelled(named_design(name, "paper", {}, {}).recipes, "recipes")
+    return {label: resolve(RECIPES[recipe], "paper", own)[0] for label, recipe, own in recipes}
+
+
+@pytest.mark.parametrize("name", TABLES)
+def test_the_rows_of_a_table_have_one_budget(name):
+    budgets = {(s.epochs, s.batch_size, s.lr, s.clip, s.size) for s in settings_of(name).values()}
+    encoders = {s.encoder for label, s in settings_of(name).items() if label != "vit"}
+    assert len(budgets) == len(encoders) == 1
+
+
+def test_a_table_runs_on_other_data(eyes):
+    options = {"preset": "smoke", "size": 32, "epochs": 1, "seeds": 1, "progress": False}
+    table = capkit.study("detach-table-4", eyes, **options).table
+    assert table.groupby("task")["recipe"].nunique().to_dict() == {"dme": 4, "dr": 4}
+    only_dr = replace(eyes, grade_names={"dr": eyes.grade_names["dr"]})
+    with pytest.warns(UserWarning, match="lacks their grades: ce-dme"):
+        assert capkit.study("detach-table-4", only_dr, **options).table["recipe"].nunique() == 4
+
+
+def test_a_table_names_the_data_that_it_lacks(tmp_path):
+    with pytest.raises(FileNotFoundError, match="messidor is not in"):
+        capkit.study("detach-table-3", preset="paper", out=tmp_path / "s")
+    assert not (tmp_path / "s").exists()
+
+
+def test_its_own_data_keep_their_protocol_and_the_callers_settings_win():
+    design = named_design("detach-table-1", "paper", {"data": [("messidor", {})]}, {})
+    assert labelled(design.data, "data") == [("messidor", "messidor", {"folds": 5})]
+    across = named_design("detach-table-3", "paper", {"data": "messidor"}, {})
+    assert labelled(across.data, "data")[0][2] == {"test": "idrid"}
+    assert named_design("cap-wae-table-2", "paper", {}, {"lr": 1}).recipes["focal"][1]["lr"] == 1
+
+
+def test_the_first_mistake_changes_only_what_chooses_the_epoch(eyes):
+    right, wrong = (
+        data.table.groupby("split")["path"].agg(list)
+        for data in mistakes.epoch_chosen_on_test(eyes).values()
+    )
+    assert right["train"] == wrong["train"]
+    assert right["test"] == wrong["test"] == wrong["validation"] != right["validation"]
