@@ -24,7 +24,7 @@ def reliability(grades: ArrayLike, probabilities: ArrayLike, bins: int = 10) -> 
 def calibration_error(grades: ArrayLike, probabilities: ArrayLike, bins: int = 10) -> float:
     """Expected calibration error: the mean, over images, of their bin's |accuracy − confidence|.
 
-    Chance alone makes it about 0.1 on a hundred images.
+    Chance alone can make it 0.1 on a hundred images.
 
     >>> round(calibration_error([0, 1], [[0.9, 0.1], [0.9, 0.1]]), 3)
     0.4

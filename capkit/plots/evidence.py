@@ -36,6 +36,8 @@ def forest(
     looks: dict[Any, dict[str, Any]] = {
         kind: {"color": series_colour(number), "marker": "o"} for number, kind in enumerate(inked)
     }
+    inked = [kind for kind in inked if (kinds == kind).any()]
+    looks = {kind: looks[kind] for kind in inked}
     looks |= {kind: {"color": "black", "marker": "D"} for kind in bare}
     height = 1.35 + len(rows) * (0.12 + 0.1 * len(inked))
     width = 6.5 if len(titles) == 1 else 9.2 / len(titles)
@@ -53,10 +55,10 @@ def forest(
         if mark is not None:
             axis.axvline(mark, color="black", linestyle=":", linewidth=1)
         axis.set_yticks(range(len(rows)), [str(name) for name in rows])
-        axis.xaxis.set_major_locator(MaxNLocator(5))
+        axis.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         label(axis, str(title), x, ylim=(len(rows) - 0.5, -0.5))
     if colour:
-        shown = {str(kind): look for kind, look in looks.items() if (kinds == kind).any()}
+        shown = {str(kind): look for kind, look in looks.items()}
         handles = [Line2D([], [], linestyle="", **look) for look in shown.values()]
         figure.legend(handles, shown, loc="outside lower center", ncols=4, frameon=False)
     return figure

@@ -1,0 +1,56 @@
+"""The score tables that come with the lessons."""
+
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import capkit
+from capkit.course import recorded
+from capkit.studies.claims import claim_verdict, part_verdict
+from capkit.studies.design import labelled
+from capkit.studies.named import STUDIES
+from capkit.training.recipes import RECIPES
+
+KEYS = ["data", "recipe", "split", "task"]
+
+
+def test_every_recipe_has_rows_from_real_data():
+    runs = pd.concat([recorded("frozen"), recorded("end-to-end")])
+    assert set(runs.query("data == 'idrid'")["trained"]) == set(RECIPES)
+    assert runs[["encoder", "size", "preset", "seed", "seconds", "qwk"]].notna().all(axis=None)
+
+
+@pytest.mark.parametrize("name", ["frozen", "end-to-end", "shifts"])
+def test_the_means_are_those_of_every_recorded_seed(name):
+    means = recorded("means").query("study == @name and score == 'qwk'").set_index(KEYS)
+    runs = recorded(name).query("split != 'validation'").groupby(KEYS)["qwk"].agg(["mean", "size"])
+    assert len(runs) == len(means) and (runs.loc[means.index, "size"] == means["runs"]).all()
+    assert (runs["mean"] - means["value"]).abs().max() < 2e-4
+
+
+def test_the_verdicts_follow_from_the_intervals():
+    for _, claim in recorded("claims").groupby("claim"):
+        assert set(claim["claim_verdict"]) == {claim_verdict(claim["verdict"])}
+        for _, part in claim.groupby("part"):
+            tested, sign = part.dropna(subset="value"), part["sign"].iloc[0]
+            assert set(part["verdict"]) == {part_verdict(tested["low"], tested["high"], sign)}
+
+
+def test_each_reported_row_is_in_its_study_and_in_the_docs():
+    page = (Path(capkit.__file__).parents[1] / "docs/replication.md").read_text(encoding="utf-8")
+    for name, rows in recorded("reported").groupby("study"):
+        recipes = labelled(STUDIES[name]("paper").recipes, "recipes")
+        assert set(rows["recipe"]) == {label for label, *_ in recipes}
+        (line,) = (line for line in page.splitlines() if line.startswith(f"| `{name}`"))
+        assert all(f"`{recipe}`" in line for _, recipe, _ in recipes)
+
+
+@pytest.mark.real_data
+def test_recorded_rows_run_again(real_data):
+    rows = recorded("frozen").query("data == 'idrid' and split == 'test' and task == 'dr'")
+    for recipe, seed in (("ce", 0), ("corn", 1), ("detach-daw", 2)):
+        row = rows.set_index(["recipe", "seed"], drop=False).loc[recipe, seed]
+        again = capkit.rerun(row).scores.loc["test", "dr"]
+        for score in ("qwk", "auc_ovr"):
+            assert again[score] == pytest.approx(row[score], abs=0.03)
