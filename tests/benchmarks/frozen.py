@@ -1,0 +1,22 @@
+"""Time each recipe's run on cached features: python tests/benchmarks/frozen.py DATA…"""
+
+import sys
+import time
+
+import pandas as pd
+
+import capkit
+from capkit.training.assembly import tasks_of
+from capkit.training.recipes import RECIPES
+
+for data in map(capkit.load, sys.argv[1:]):
+    seconds = {}
+    for name, recipe in RECIPES.items():
+        tasks = set(tasks_of(recipe.settings.get("task", "dr")))
+        if not recipe.method.needs_maps and tasks <= set(data.tasks):
+            capkit.train(name, data, frozen=True, epochs=1, progress=False)  # fills the caches
+            started = time.perf_counter()
+            capkit.train(name, data, frozen=True, progress=False)
+            seconds[name] = time.perf_counter() - started
+    times = pd.Series(seconds).round(1)
+    print(f"{data.name}: median {times.median()} s; slowest {times.nlargest(3).to_dict()}")
