@@ -36,7 +36,7 @@ class Finder:
         for hint in self._known.intersection(map(folded, hints)) if len(found) > 1 else ():
             if narrower := self._within(needed | {hint}, file):
                 found, needed = narrower, needed | {hint}
-        if len(found) > 1:  # of a.jpg and A.JPG, the one spelt just so
+        if 1 < len(found) < 10:  # of a.jpg and A.JPG, the one spelt just so
             found = [path for path in found if file in (path.name, path.stem)] or found
         if len(found) > 1:
             raise ValueError(

@@ -39,8 +39,8 @@ def feature_inputs(
     progress: bool,
 ) -> tuple[Inputs, FrozenEncoder]:
     """Standardised features, and the encoder that makes more like them."""
-    features = cached_features(photographs, settings, device, progress)
-    frozen = FrozenEncoder(_shared_encoder(settings)[0])
+    features, encoder = cached_features(photographs, settings, device, progress)
+    frozen = FrozenEncoder(encoder)
     spread = features[train].std(0)
     # A feature that hardly varies in training must not be blown up on a new photograph.
     frozen.mean = features[train].mean(0)
@@ -51,8 +51,8 @@ def feature_inputs(
 
 def cached_features(
     photographs: Photographs, settings: Settings, device: torch.device, progress: bool
-) -> Tensor:
-    """(photographs, width). A file for each, so that folds share them and a kill loses none."""
+) -> tuple[Tensor, Encoder]:
+    """(photographs, width), and their encoder. A file for each, so that folds share them."""
     encoder, digest = _shared_encoder(settings)
     facts = repr((digest, photographs.size, photographs.crop, PREPARATION))
     folder = cache_folder(f"features/{hashlib.sha256(facts.encode()).hexdigest()[:32]}")
@@ -73,7 +73,7 @@ def cached_features(
         for row in rows:
             with replacing(paths[row]) as draft:
                 np.save(draft, features[row])
-    return torch.from_numpy(features)
+    return torch.from_numpy(features), encoder
 
 
 def _shared_encoder(settings: Settings) -> tuple[Encoder, str]:

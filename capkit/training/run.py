@@ -169,7 +169,7 @@ class Run:
         if not settings.frozen or settings.weights not in ("pretrained", "random"):
             parts = torch.arange(len(paths)).split(EVALUATION_BATCH)
             return self._outputs(photographs.pixels(rows.tolist()) for rows in parts)
-        features = cached_features(photographs, settings, choose_device(), False)
+        features, _ = cached_features(photographs, settings, choose_device(), False)
         saved = self._files.read_tensors(files.FROZEN_ENCODER, only=("mean", "spread"))[0]
         return evaluate(self.method, [(features - saved["mean"]) / saved["spread"]])
 

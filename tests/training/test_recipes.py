@@ -18,7 +18,7 @@ def stop_after_one(history):
 
 def assert_a_moved_folder_grades_alike(folder):
     run = capkit.open_run(shutil.move(folder, folder.with_name("moved")))
-    stored = run.predictions[:8]
+    stored = run.predictions
     again = run.predict(stored["path"])
     assert list(again)[:4] == ["path", "dr", "dr_p0", "dr_p1"]
     pd.testing.assert_frame_equal(again, stored[list(again)], atol=1e-4)
