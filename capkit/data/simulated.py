@@ -41,7 +41,7 @@ def simulate(
     `imbalance` is how many times commoner DR 0 is than DR 4, with a geometric fall between.
     `label_noise` is the share of training labels moved to another grade, chosen evenly; test
     labels stay true. `link` is 1 when DME goes with DR as in a clinic, 0 when they are independent
-    and −1 when DME goes with mild DR. `camera` is "standard", "cool", "dim" or "hazy". `test_link`
+    and −1 when it goes with low DR. `camera` is "standard", "cool", "dim" or "hazy". `test_link`
     and `test_camera` change the test split alone.
 
     The table also has `true_dr`, `true_dme` and each eye's lesions.
