@@ -18,7 +18,8 @@ class Encoder(nn.Module):
     `weights` is "pretrained", "random" or a file's path. The first `fixed_stages` stages (for a
     ResNet: the stem, then layer1, layer2, …) keep their weights and need no backward pass.
     `pooling` "last" gives the network's usual vector. "stages" joins the means of its last three
-    stages and standardises them: the earlier ones still respond to small lesions.
+    stages and standardises them: the earlier ones still respond to small lesions. "mean-max" joins
+    the last stage's mean, which counts lesions, and its maximum, which notices a single one.
     """
 
     def __init__(
@@ -26,8 +27,8 @@ class Encoder(nn.Module):
     ) -> None:
         super().__init__()
         self.network: Any = _network(name, size, weights)
-        self.by_stage = pooling == "stages"
-        if self.by_stage and not hasattr(self.network, "forward_intermediates"):
+        self.by_stage, self.with_maxima = pooling == "stages", pooling == "mean-max"
+        if pooling != "last" and not hasattr(self.network, "forward_intermediates"):
             raise ValueError(f"{name} does not expose its stages: set pooling='last'.")
         self._fixed = _leading_modules(self.network, fixed_stages)
         for module in self._fixed:
@@ -65,11 +66,16 @@ class Encoder(nn.Module):
         if self.by_stage:
             maps = self.network.forward_intermediates(images, indices=3, intermediates_only=True)
             return self.tap(maps)
+        if self.with_maxima:
+            last = {"indices": 1, "norm": True, "intermediates_only": True}
+            return self.tap(self.network.forward_intermediates(images, **last))
         return self.tap([self.network.forward_features(images)])
 
     def from_maps(self, maps: list[Tensor]) -> Tensor:
         if self.by_stage:
             return self.standardise(torch.cat([stage.mean((2, 3)) for stage in maps], dim=1))
+        if self.with_maxima:
+            return torch.cat([maps[0].mean((2, 3)), maps[0].amax((2, 3))], dim=1)
         return self.network.forward_head(maps[0])
 
 

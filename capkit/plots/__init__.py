@@ -2,7 +2,7 @@
 
 from capkit.plots.audits import audit
 from capkit.plots.charts import estimates, histograms, lines, matrices
-from capkit.plots.evidence import forest, reliability
+from capkit.plots.evidence import forest, gains_and_costs, reliability
 from capkit.plots.eyes import activations, eyes, long_tail, photographs
 from capkit.plots.latents import clouds, densities, quantiles
 from capkit.plots.results import confusions, curves, scores, weights_by_epoch
@@ -17,6 +17,7 @@ __all__ = [
     "estimates",
     "eyes",
     "forest",
+    "gains_and_costs",
     "histograms",
     "lines",
     "long_tail",

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 from numpy.typing import ArrayLike
 
 from capkit import evaluation
@@ -50,18 +51,52 @@ def forest(
             axis.hlines(heights, part["low"], part["high"], color=look["color"], linewidth=1.2)
             axis.plot(part["value"], heights, linestyle="", ms=4.5, **look)
     for axis, title in zip(axes, titles, strict=True):
-        for stripe in range(0, len(rows), 2):
-            axis.axhspan(stripe - 0.5, stripe + 0.5, color="black", alpha=0.04, linewidth=0)
+        _stripes(axis, len(rows))
         if mark is not None:
             axis.axvline(mark, color="black", linestyle=":", linewidth=1)
         axis.set_yticks(range(len(rows)), [str(name) for name in rows])
         axis.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
-        label(axis, str(title), x, ylim=(len(rows) - 0.5, -0.5))
+        label(axis, str(title), x)
     if colour:
         shown = {str(kind): look for kind, look in looks.items()}
         handles = [Line2D([], [], linestyle="", **look) for look in shown.values()]
         figure.legend(handles, shown, loc="outside lower center", ncols=4, frameon=False)
     return figure
+
+
+def gains_and_costs(table: pd.DataFrame, gain: str, cost: str, *, row: str) -> Figure:
+    """For each row, a dot at `value` with a line from `low` to `high`, and beside it an arrow.
+
+    The arrow leads from the cost `before` to the cost `after`, on a logarithmic scale.
+    """
+    figure, (gains, costs) = panels(2, width=4.6, height=1.1 + 0.24 * len(table), sharey=True)
+    heights = np.arange(len(table))
+    clear = (table["low"] > 0) | (table["high"] < 0)
+    colours = np.where(clear, np.where(table["value"] > 0, SERIES[0], SERIES[1]), GREY).tolist()
+    gains.hlines(heights, table["low"], table["high"], colours, linewidth=1.2)
+    gains.scatter(table["value"], heights, 20, colours)
+    gains.axvline(0, color="black", linestyle=":", linewidth=1)
+    costs.hlines(heights, table["before"], table["after"], "black", linewidth=1.2)
+    change = table["after"] / table["before"]
+    for height, after, ratio in zip(heights, table["after"], change, strict=True):
+        marker = ">" if ratio > 1.1 else "<" if ratio < 1 / 1.1 else "o"
+        costs.plot(after, height, marker=marker, color="black", ms=4.5)
+    costs.set_xscale("log")
+    costs.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    costs.xaxis.set_major_formatter("{x:g}")
+    costs.xaxis.set_minor_formatter(NullFormatter())
+    gains.set_yticks(heights, table[row].astype(str))
+    for axis, title, x in ((gains, "What it added", gain), (costs, "What it cost", cost)):
+        _stripes(axis, len(table))
+        label(axis, title, x)
+    return figure
+
+
+def _stripes(axis: Axes, rows: int) -> None:
+    """Shade every other row, with the first at the top."""
+    for stripe in range(0, rows, 2):
+        axis.axhspan(stripe - 0.5, stripe + 0.5, color="black", alpha=0.04, linewidth=0)
+    axis.set_ylim(rows - 0.5, -0.5)
 
 
 def reliability(pairs: Mapping[str, tuple[ArrayLike, ArrayLike]], bins: int = 10) -> Figure:

@@ -157,16 +157,15 @@ def _arm(label: str, recipe: str | type[Method], preset: str, chosen: Mapping[st
 
 
 def _fits(arm: Arm, part: Part) -> bool:
-    return set(tasks_of(arm.shared.task)) <= set(part.data.tasks)
+    return set(tasks_of(arm.shared.task, part.data.tasks)) <= set(part.data.tasks)
 
 
 def _try_to_build(arm: Arm, data: Dataset) -> None:
     """A method's own checks of its settings should not wait for its turn, hours later."""
     tasks = chosen_tasks(arm.label, arm.shared.task, data)
     counts = {task: data.counts(task).iloc[0].tolist() for task in tasks}
-    if isinstance(
-        arm.recipe, str
-    ):  # a reader's own class may fail in any way: that is a failed run
+    # A reader's own class may fail in any way: that is a failed run.
+    if isinstance(arm.recipe, str):
         try:
             with own_random_numbers(choose_device("cpu")):
                 untrained_method(find_recipe(arm.recipe)[1].method, arm.shared, arm.own, counts)

@@ -168,7 +168,8 @@ def _refuse_other_runs(cells: Sequence[Cell], folder: StudyFolder) -> None:
         for run in siblings[cell.part.label]:
             if run.parent != own.parent or run.name.partition("fold")[2] != fold:
                 continue
-            there, contents = RunFolder(run), _fingerprint(data, tasks_of(arm.shared.task), cell)
+            there, tasks = RunFolder(run), tasks_of(arm.shared.task, data.tasks)
+            contents = _fingerprint(data, tasks, cell)
             wanted = {"recipe": arm.name, "preset": arm.preset, "seed": there.config()["seed"]}
             wanted |= {"data": {"name": data.name, "fingerprint": contents}}
             there.refuse_another_run(wanted | {"settings": {**asdict(arm.shared), **arm.own}})

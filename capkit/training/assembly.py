@@ -39,15 +39,16 @@ def untrained_method(
     return build_method(kind, config | {"data": {"counts": counts}}, blank=True)
 
 
-def tasks_of(task: str) -> tuple[str, ...]:
-    return ("dr", "dme") if task == "both" else (task,)
+def tasks_of(task: str, graded: tuple[str, ...] = ("dr", "dme")) -> tuple[str, ...]:
+    """The tasks that the setting `task` names, on data that has these `graded`."""
+    return {"both": ("dr", "dme"), "all": graded}.get(task, (task,))
 
 
 def chosen_tasks(recipe: str, task: str, data: Dataset) -> tuple[str, ...]:
-    tasks = tasks_of(task)
+    tasks = tasks_of(task, data.tasks)
     for absent in (task for task in tasks if task not in data.tasks):
         if absent not in ("dr", "dme"):
-            raise unknown_name("task", task, [*data.tasks, "both"])
+            raise unknown_name("task", task, [*data.tasks, "both", "all"])
         raise ValueError(
             f"{recipe} with task={task!r} needs {absent.upper()} grades, and {data.name} has none. "
             f"Train a one-task recipe such as 'daw' or 'cap-wae' with task={data.tasks[0]!r}."

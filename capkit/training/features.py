@@ -23,7 +23,7 @@ class FrozenEncoder(nn.Module):
 
     def __init__(self, encoder: Encoder) -> None:
         super().__init__()
-        self.encoder = encoder.eval()
+        self.encoder = encoder.eval().requires_grad_(False)
         self.register_buffer("mean", torch.zeros(encoder.width))
         self.register_buffer("spread", torch.ones(encoder.width))
 

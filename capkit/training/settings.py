@@ -22,7 +22,7 @@ class Settings:
     encoder: str = "resnet18.a1_in1k"
     weights: str = "pretrained"
     fixed_stages: int = 0
-    pooling: Literal["last", "stages"] = "last"
+    pooling: Literal["last", "stages", "mean-max"] = "last"
     frozen: bool = False
     size: int = 224
     augment: Literal["light", "strong", "none"] = "strong"

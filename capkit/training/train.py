@@ -83,28 +83,31 @@ def train(
     table["path"] = table["path"].map(os.path.abspath)
     rows = {s: torch.tensor(np.flatnonzero(table["split"] == s)) for s in ("train", "validation")}
 
+    config: dict[str, Any] = {
+        "format": files.FORMAT,
+        "recipe": name,
+        "preset": preset,
+        "seed": seed,
+        "settings": asdict(shared) | own,
+        "data": _describe(data, table, tasks, photographs),
+        "hardware": {
+            "device": device.type,
+            "precision": precision,
+            "processes": accelerator.num_processes,
+        },
+        "versions": {"capkit": __version__} | {name: version(name) for name in PACKAGES},
+    }
+    folder = temporary_folder() if out is None else RunFolder(out, writes=first)
+    if first:
+        folder.refuse_another_run(config)  # now, because features can take minutes
+
     with within_memory(shared), own_random_numbers(device):
         if shared.frozen:
             inputs, frozen = feature_inputs(photographs, rows["train"], shared, device, progress)
         else:
             inputs, frozen = image_inputs(photographs, device), None
-        config = {
-            "format": files.FORMAT,
-            "recipe": name,
-            "preset": preset,
-            "seed": seed,
-            "settings": asdict(shared) | own,
-            "input_shape": list(inputs(rows["train"][:1], "none").shape[1:]),
-            "data": _describe(data, table, tasks, photographs),
-            "hardware": {
-                "device": device.type,
-                "precision": precision,
-                "processes": accelerator.num_processes,
-            },
-            "versions": {"capkit": __version__} | {name: version(name) for name in PACKAGES},
-        }
+        config["input_shape"] = list(inputs(rows["train"][:1], "none").shape[1:])
         torch.manual_seed(seed)
-        folder = temporary_folder() if out is None else RunFolder(out, writes=first)
         begun = folder.has(files.CHECKPOINT) or folder.has(files.SCORES)
         method = build_method(found.method, config, blank=begun)
         with folder.claimed(config):
