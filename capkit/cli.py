@@ -55,7 +55,7 @@ def lab(context: typer.Context) -> None:
 
 @app.command()
 def train(
-    recipe: Annotated[str, typer.Argument(help="Such as cap-wae, detach-daw, ce or daw.")],
+    recipe: Annotated[str, typer.Argument(help="Such as recommended, cap-wae or detach-daw.")],
     out: Annotated[Path, typer.Option(help="The run folder. The same command again resumes.")],
     data: Annotated[str, typer.Option(help=DATA_HELP)] = "simulated",
     loading: Loading = None,

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from cohorts import NAMES
 from confirm import EndToEnd
 from heads import Committee
 from poolings import LastBlock, Learned
@@ -108,8 +107,7 @@ add("camera", "Camera augmentation", COARSE, taught_also=("camera",))
 add("camera", "Test-time flips", COARSE, asked_also=("mirrored",))
 
 tuning = dict(pooled=LastBlock(), seeds=1, settings={"epochs": 6, "batch_size": 8})
-for source, title in zip(NAMES, ("IDRiD", "Zenodo-DR-7"), strict=True):
-    add("encoder trained", f"DINOv2's last block tuned, {title}", PAIR, sources=(source,), **tuning)
+add("encoder trained", "DINOv2's last block tuned, IDRiD", PAIR, sources=("idrid",), **tuning)
 ENTRIES["ResNet-18 trained at 448 px"] = Entry(
     "encoder trained", PAIR, EndToEnd(CornWithRegression, {"size": 448})
 )

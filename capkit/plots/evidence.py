@@ -79,7 +79,7 @@ def gains_and_costs(table: pd.DataFrame, gain: str, cost: str, *, row: str) -> F
     costs.hlines(heights, table["before"], table["after"], "black", linewidth=1.2)
     change = table["after"] / table["before"]
     for height, after, ratio in zip(heights, table["after"], change, strict=True):
-        marker = ">" if ratio > 1.1 else "<" if ratio < 1 / 1.1 else "o"
+        marker = ">" if ratio > 1.2 else "<" if ratio < 1 / 1.2 else "o"  # timings drift
         costs.plot(after, height, marker=marker, color="black", ms=4.5)
     costs.set_xscale("log")
     costs.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))

@@ -7,7 +7,7 @@ from typing import Any
 from capkit.data.catalogue import load
 from capkit.data.dataset import Dataset
 from capkit.studies import mistakes
-from capkit.studies.design import Design, labelled
+from capkit.studies.design import Design, fold_of, labelled
 from capkit.training.presets import CAP_WAE_PAPER
 from capkit.training.recipes import RECIPES
 
@@ -48,6 +48,7 @@ def _cap_wae_table_2(preset: str) -> Design:
 
 def _frozen(preset: str) -> Design:
     recipes = _each(*(name for name, recipe in RECIPES.items() if not recipe.method.needs_maps))
+    del recipes["recommended"]  # it was tuned, and these are compared untuned
     recipes |= _losses() | {"cap-wae-fixed-sigma": ("cap-wae", {"soft_labels": "fixed"})}
     return _on_features(recipes, REPLICATED, external=REPLICATED)
 
@@ -73,6 +74,16 @@ def _mistakes(preset: str) -> Design:
     return _on_features(["ce", "cap-wae"], data)
 
 
+def _recommendation(preset: str) -> Design:
+    idrid = load("idrid")
+    data = {
+        **_each(*REPLICATED),
+        "zenodo-dr-7, neighbours together": ("zenodo-dr-7", {"neighbours": 10}),
+        "idrid, training split in folds": [fold_of(idrid, 5, fold) for fold in range(5)],
+    }
+    return Design("recommended", data, keep_weights=False)
+
+
 def _on_features(recipes: Any, data: Any, external: Any = ()) -> Design:
     return Design(recipes, data, 5, None, external, {"frozen": True}, keep_weights=False)
 
@@ -90,6 +101,7 @@ STUDIES: dict[str, Callable[[str], Design]] = {
     "end-to-end": _end_to_end,
     "shifts": _shifts,
     "mistakes": _mistakes,
+    "recommendation": _recommendation,
 }
 
 

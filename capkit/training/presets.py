@@ -19,6 +19,10 @@ PRESETS: dict[str, Values] = {
     "paper": {},  # each recipe names one of the three below
 }
 FROZEN: Values = dict(epochs=30, batch_size=32, lr=2e-3, schedule="one-cycle", latent_dim=64)
+# docs/recommended.md has the evidence. `fixed_stages` matters only to one who sets frozen=False.
+RECOMMENDED: Values = dict(
+    encoder="facebook/dinov2-small", size=448, pooling="mean-max", fixed_stages=10
+)
 
 # Shaik et al. 2025, §4.2
 CAP_WAE_PAPER: Values = dict(

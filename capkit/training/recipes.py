@@ -16,7 +16,7 @@ from capkit.methods.detach_cap import DetachCap
 from capkit.methods.label_distribution import DISTANCES, LabelDistribution
 from capkit.methods.long_tail import LongTail
 from capkit.methods.multitask import MtmrNet, MultiTaskNet
-from capkit.methods.ordinal import Corn, Regression
+from capkit.methods.ordinal import Corn, CornWithRegression, Regression
 from capkit.methods.tiny import TINY
 from capkit.training.presets import (
     CAP_WAE_PAPER,
@@ -24,6 +24,7 @@ from capkit.training.presets import (
     FROZEN,
     LOSS_STUDY_PAPER,
     PRESETS,
+    RECOMMENDED,
     Values,
 )
 from capkit.training.settings import Settings, declared, filled
@@ -112,6 +113,11 @@ RECIPES = {
     "detach-ce": _both_tasks(Detach),
     "detach-daw": _both_tasks(Detach, loss="daw"),
     "detach-daw-cap": _both_tasks(DetachCap),
+    "recommended": Recipe(
+        CornWithRegression,
+        dict(task="all", frozen=True),
+        {"laptop": RECOMMENDED, "paper": RECOMMENDED},
+    ),
 }
 
 
@@ -135,9 +141,11 @@ def resolve(recipe: Recipe, preset: str, chosen: Values) -> tuple[Settings, dict
     values = {**PRESETS[preset], **recipe.presets.get(preset, {})}
     if chosen.get("encoder", values.get("encoder")) != values.get("encoder"):
         # These belong to the preset's own encoder.
-        values |= dict(weights="random" if str(chosen["encoder"]) in TINY else "pretrained")
+        tiny = str(chosen["encoder"]) in TINY
+        values |= dict(weights="random" if tiny else "pretrained")
         if not all("resnet18" in str(v.get("encoder", Settings.encoder)) for v in (chosen, values)):
-            values |= dict(fixed_stages=0, pooling="last")
+            suits_any = values.get("pooling") == "mean-max" and not tiny
+            values |= dict(fixed_stages=0, pooling="mean-max" if suits_any else "last")
     if chosen.get("weights") == "random":
         values |= dict(fixed_stages=0)
     frozen = {**recipe.settings, **chosen}.get("frozen")

@@ -1,10 +1,13 @@
 """Write this folder's tables from finished studies: python record.py FOLDER
 
-FOLDER holds one study for each name, as made by `capkit study NAME --out FOLDER/NAME`.
+FOLDER holds studies, as made by `capkit study NAME --out FOLDER/NAME`, or parts of them. A recipe
+that it has on a data set replaces all the rows of that pair, and other rows stay. The verdicts are
+drawn again only if it has every pair that they rest on.
 """
 
 import sys
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 
 import pandas as pd
@@ -14,7 +17,7 @@ from capkit.studies.claims import judged
 from capkit.studies.design import cells_of
 from capkit.studies.named import STUDIES
 
-REPLICATION = ["frozen", "end-to-end", "shifts", "mistakes"]
+REPLICATION = ["frozen", "end-to-end", "shifts", "mistakes", "recommendation"]
 SCORES = ["qwk", "accuracy", "macro_f1", "auc_ovr", "under_grading", "over_grading"]
 MISTAKES = {  # each way to split, and the right one to set it against
     "idrid, MISTAKE: test chooses": "idrid, validation chooses",
@@ -22,59 +25,82 @@ MISTAKES = {  # each way to split, and the right one to set it against
     "zenodo-dr-7, MISTAKE: copies straddle": "zenodo-dr-7, copies together",
     "zenodo-dr-7, copies together": "zenodo-dr-7, neighbours together",
 }
+BEYOND_THE_PAPERS = {"cap-wae-repaired": "cap-wae", "detach-daw-cap": "detach-daw"}
 NO_GPU = "The paper preset needs a GPU, and none was at hand."
 NO_DATA = " Nor were the photographs of APTOS-2019, Messidor, Messidor-2 and DeepDRiD."
+NO_DME = ("DME and joint recipes on zenodo-dr-7", "It has no DME grades.")
+NOT_POSSIBLE = {
+    "frozen": [("canet, gcg", "They need feature maps, so they ran end to end only."), NO_DME],
+    "end-to-end": [NO_DME],
+}
+
+
+def file_of(name: str) -> Path:
+    return Path(__file__).with_name(f"{name}.csv")
 
 
 def write(name: str, table: pd.DataFrame) -> None:
-    table.round(4).to_csv(Path(__file__).with_name(f"{name}.csv"), index=False)
+    table.round(4).to_csv(file_of(name), index=False)
 
 
-def stacked(tables: list[tuple[str, pd.DataFrame]]) -> pd.DataFrame:
-    table = pd.concat([part.assign(study=name) for name, part in tables])
-    return table[["study", *table.columns.drop("study")]]
+def renewed(name: str, new: list[pd.DataFrame], replaced: pd.DataFrame) -> pd.DataFrame:
+    """The recorded table with `new` in place of the rows that match one of `replaced`."""
+    old = pd.read_csv(file_of(name))
+    stale = old.set_index([*replaced]).index.isin(replaced.set_index([*replaced]).index)
+    return pd.concat([old[~stale], *new])
 
 
-def differences(studies: dict[str, capkit.Study]) -> pd.DataFrame:
-    tables = []
-    for name in ("frozen", "end-to-end"):
-        tables.append((name, studies[name].differences("ce", SCORES)))
-        tables.append((name, studies[name].differences("cap-wae", SCORES, of="cap-wae-repaired")))
-    for name in ("frozen", "shifts"):
-        tables.append((name, studies[name].differences("detach-daw", SCORES, of="detach-daw-cap")))
-    for wrong, right in MISTAKES.items():
-        gaps = studies["mistakes"].differences(right, SCORES[:2], of=wrong, along="data")
-        tables.append(("mistakes", gaps))
-    return stacked(tables)
+def differences(name: str, found: capkit.Study) -> Iterator[pd.DataFrame]:
+    ran = set(found.table["recipe"])
+    if name in ("frozen", "end-to-end") and ran > {"ce"}:
+        yield found.differences("ce", SCORES)
+    for new, old in BEYOND_THE_PAPERS.items():
+        if {new, old} <= ran:
+            yield found.differences(old, SCORES, of=new)
+    for wrong, right in MISTAKES.items() if name == "mistakes" else ():
+        yield found.differences(right, SCORES[:2], of=wrong, along="data")
 
 
-def not_run(studies: dict[str, capkit.Study]) -> pd.DataFrame:
-    rows = [(name, "all", NO_GPU + NO_DATA) for name in STUDIES if "table" in name]
-    rows.append(("frozen", "canet, gcg", "They need feature maps, so they ran end to end only."))
-    for name in ("frozen", "end-to-end"):
-        rows.append((name, "DME and joint recipes on zenodo-dr-7", "It has no DME grades."))
-    for name, found in studies.items():
-        with warnings.catch_warnings(action="ignore"):
-            cells = cells_of(STUDIES[name]("laptop"), "laptop")
-        tried = pd.concat([found.table, found.failures])[["recipe", "data", "seed", "fold"]]
-        done = set(tried.fillna(0).itertuples(index=False, name=None))
-        missing: dict[tuple[str, int], list[str]] = {}
-        for cell in cells:
-            if (cell.arm.label, cell.part.label, cell.seed, cell.part.fold or 0) not in done:
-                missing.setdefault((cell.part.label, cell.seed), []).append(cell.arm.label)
-        for (data, seed), recipes in sorted(missing.items()):
-            what = f"{', '.join(dict.fromkeys(recipes))} on {data}, seed {seed}"
-            rows.append((name, what, "Planned, but beyond the computing time spent."))
-        rows += [(name, f"{r.recipe} on {r.data}", r.error) for r in found.failures.itertuples()]
-    return pd.DataFrame(rows, columns=["study", "runs", "reason"])
+def not_run(name: str, table: pd.DataFrame, failures: pd.DataFrame) -> list[tuple[str, str]]:
+    rows = list(NOT_POSSIBLE.get(name, ()))
+    with warnings.catch_warnings(action="ignore"):
+        cells = cells_of(STUDIES[name]("laptop"), "laptop")
+    tried = pd.concat([table, failures])[["recipe", "data", "seed", "fold"]]
+    done = set(tried.fillna(0).itertuples(index=False, name=None))
+    missing: dict[tuple[str, int], list[str]] = {}
+    for cell in cells:
+        if (cell.arm.label, cell.part.label, cell.seed, cell.part.fold or 0) not in done:
+            missing.setdefault((cell.part.label, cell.seed), []).append(cell.arm.label)
+    for (data, seed), recipes in sorted(missing.items()):
+        what = f"{', '.join(dict.fromkeys(recipes))} on {data}, seed {seed}"
+        rows.append((what, "Planned, but beyond the computing time spent."))
+    return rows + [(f"{row.recipe} on {row.data}", row.error) for row in failures.itertuples()]
+
+
+def record(name: str, found: capkit.Study) -> bool:
+    """Whether the study has all that is now recorded under its name."""
+    ours = found.table.drop(columns="folder").round({"seconds": 1})
+    pairs = ours[["data", "recipe"]]
+    table = renewed(name, [ours], pairs).astype(ours.dtypes[["fold", "folds"]])
+    write(name, table.sort_values(["data", "recipe", "seed", "fold"], kind="stable"))
+    summaries = {"means": [found.means(SCORES)], "differences": differences(name, found)}
+    for kind, parts in summaries.items():
+        new = [part.assign(study=name) for part in parts]
+        write(kind, renewed(kind, new, pairs.assign(study=name)))
+    papers = [(study, "all", NO_GPU + NO_DATA) for study in STUDIES if "table" in study]
+    lacking = [(name, *row) for row in not_run(name, table, found.failures)]
+    new = pd.DataFrame(papers + lacking, columns=["study", "runs", "reason"])
+    write("not-run", renewed("not-run", [new], pd.DataFrame({"study": [*new["study"], name]})))
+    return len(table) == len(ours)
 
 
 if __name__ == "__main__":
-    studies = {name: capkit.open_study(Path(sys.argv[1], name)) for name in REPLICATION}
-    for name, found in studies.items():
-        table = found.table.drop(columns="folder").round({"seconds": 1})
-        write(name, table.sort_values(["data", "recipe", "seed", "fold"], kind="stable"))
-    write("means", stacked([(name, found.means(SCORES)) for name, found in studies.items()]))
-    write("differences", differences(studies))
-    write("claims", judged(studies))
-    write("not-run", not_run(studies))
+    folders = {name: Path(sys.argv[1], name) for name in REPLICATION}
+    studies = {name: capkit.open_study(path) for name, path in folders.items() if path.exists()}
+    if not studies:
+        sys.exit(f"{sys.argv[1]} has none of {', '.join(REPLICATION)}.")
+    whole = {name for name, found in studies.items() if record(name, found)}
+    if whole >= {"frozen", "end-to-end", "shifts"}:
+        write("claims", judged(studies))
+    else:
+        print("claims.csv stays as it is.")

@@ -12,6 +12,8 @@ from capkit.training.recipes import RECIPES
 for data in map(capkit.load, sys.argv[1:]):
     seconds = {}
     for name, recipe in RECIPES.items():
+        if name == "recommended":  # it has its own benchmark
+            continue
         tasks = set(tasks_of(recipe.settings.get("task", "dr")))
         if not recipe.method.needs_maps and tasks <= set(data.tasks):
             capkit.train(name, data, frozen=True, epochs=1, progress=False)  # fills the caches

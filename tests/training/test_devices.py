@@ -19,7 +19,7 @@ VARIANTS = [
 
 
 def built(recipe, chosen, device):
-    settings, own = resolve(RECIPES[recipe], "smoke", chosen)
+    settings, own = resolve(RECIPES[recipe], "smoke", {"frozen": False} | chosen)
     counts = {"dr": [1] * 5} | ({"dme": [1] * 3} if settings.task == "both" else {})
     pixels = torch.zeros(8, 96, 96, 3, dtype=torch.uint8, device=device)
     grades = {task: torch.zeros(4, dtype=torch.long, device=device) for task in counts}
