@@ -45,6 +45,8 @@ def write(name: str, table: pd.DataFrame) -> None:
 
 def renewed(name: str, new: list[pd.DataFrame], replaced: pd.DataFrame) -> pd.DataFrame:
     """The recorded table with `new` in place of the rows that match one of `replaced`."""
+    if not file_of(name).exists():
+        return pd.concat(new)
     old = pd.read_csv(file_of(name))
     stale = old.set_index([*replaced]).index.isin(replaced.set_index([*replaced]).index)
     return pd.concat([old[~stale], *new])
