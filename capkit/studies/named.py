@@ -81,7 +81,7 @@ def _recommendation(preset: str) -> Design:
         "zenodo-dr-7, neighbours together": ("zenodo-dr-7", {"neighbours": 10}),
         "idrid, training split in folds": [fold_of(idrid, 5, fold) for fold in range(5)],
     }
-    return Design("recommended", data, keep_weights=False)
+    return Design(_each("recommended", "ce"), data, settings={"frozen": True}, keep_weights=False)
 
 
 def _on_features(recipes: Any, data: Any, external: Any = ()) -> Design:

@@ -54,7 +54,7 @@ def renewed(name: str, new: list[pd.DataFrame], replaced: pd.DataFrame) -> pd.Da
 
 def differences(name: str, found: capkit.Study) -> Iterator[pd.DataFrame]:
     ran = set(found.table["recipe"])
-    if name in ("frozen", "end-to-end") and ran > {"ce"}:
+    if name in ("frozen", "end-to-end", "recommendation") and ran > {"ce"}:
         yield found.differences("ce", SCORES)
     for new, old in BEYOND_THE_PAPERS.items():
         if {new, old} <= ran:
@@ -92,7 +92,8 @@ def record(name: str, found: capkit.Study) -> bool:
     papers = [(study, "all", NO_GPU + NO_DATA) for study in STUDIES if "table" in study]
     lacking = [(name, *row) for row in not_run(name, table, found.failures)]
     new = pd.DataFrame(papers + lacking, columns=["study", "runs", "reason"])
-    write("not-run", renewed("not-run", [new], pd.DataFrame({"study": [*new["study"], name]})))
+    lacking_now = renewed("not-run", [new], pd.DataFrame({"study": [*new["study"], name]}))
+    write("not-run", lacking_now.sort_values("study", kind="stable"))
     return len(table) == len(ours)
 
 

@@ -99,7 +99,7 @@ def test_the_recipe_is_the_one_that_was_searched_for_and_scored():
     shared = resolve(RECIPE, "laptop", {})[0]
     chosen = recorded("search").set_index("candidate").loc["DR with DME", "definition"]
     assert f"encoder='dinov2', size={shared.size}," in chosen and RECIPE.method.__name__ in chosen
-    scored = recorded("recommendation")
+    scored = recorded("recommendation").query("recipe == 'recommended'")
     assert set(scored["encoder"]) == {shared.encoder} and set(scored["size"]) == {shared.size}
     assert (scored.groupby("data")["seed"].nunique() == 3).all()
 
