@@ -58,12 +58,12 @@ CLAIMS = {
 }
 
 
-def judged(studies: Mapping[str, Study]) -> pd.DataFrame:
+def judged(studies: Mapping[str, Study], only: Iterable[str] = CLAIMS) -> pd.DataFrame:
     """A row for each claim, part and setting, given named studies by their names."""
     claims = []
-    for claim, parts in CLAIMS.items():
+    for claim in only:
         tables = []
-        for part in parts:
+        for part in CLAIMS[claim]:
             level = 1 - 0.05 / max(1, len(_evidence(part, studies, 0.95)))
             table = _evidence(part, studies, level).assign(level=level)
             verdict = part_verdict(table["low"], table["high"], part.sign)

@@ -94,7 +94,7 @@ def study(
 def rerun(
     row: Mapping[str, Any], data: Dataset | None = None, *, method: type[Method] | None = None
 ) -> Run:
-    """Train a row of a study's table again, on as many threads as it had.
+    """Train a row of a study's table again, on as many threads as it had, and in float32 if it was.
 
     If the study was handed a loaded `Dataset`, give the same as `data`. Give `method` if it is
     your own class.
@@ -106,6 +106,8 @@ def rerun(
     elif pd.notna(row["fold"]):
         data = fold_of(data, int(row["folds"]), int(row["fold"]))
     chosen = {"preset": row["preset"], "seed": int(row["seed"]), **json.loads(row["settings"])}
+    if row.get("precision") == "fp32":  # any machine has it, and "auto" might now choose half
+        chosen.setdefault("precision", "fp32")
     threads = torch.get_num_threads()
     torch.set_num_threads(int(row["threads"]))
     try:

@@ -1,8 +1,8 @@
 """Write this folder's tables from finished studies: python record.py FOLDER
 
 FOLDER holds studies, as made by `capkit study NAME --out FOLDER/NAME`, or parts of them. A recipe
-that it has on a data set replaces all the rows of that pair, and other rows stay. The verdicts are
-drawn again only if it has every pair that they rest on.
+that it has on a data set replaces all the rows of that pair, and other rows stay. A verdict that
+rests on predictions is drawn again only if FOLDER has every recorded pair.
 """
 
 import sys
@@ -10,12 +10,15 @@ import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 import capkit
-from capkit.studies.claims import judged
+from capkit.evaluation.replicates import mean_of_replicates
+from capkit.studies.claims import CLAIMS, judged
 from capkit.studies.design import cells_of
 from capkit.studies.named import STUDIES
+from capkit.studies.pairing import OF_PREDICTIONS, SETTING
 
 REPLICATION = ["frozen", "end-to-end", "shifts", "mistakes", "recommendation"]
 SCORES = ["qwk", "accuracy", "macro_f1", "auc_ovr", "under_grading", "over_grading"]
@@ -97,13 +100,43 @@ def record(name: str, found: capkit.Study) -> bool:
     return len(table) == len(ours)
 
 
+class RecordedTable:
+    """Stands in for a study whose runs are gone, for scores whose intervals cover seeds alone."""
+
+    def __init__(self, name: str) -> None:
+        self.table = pd.read_csv(file_of(name))
+
+    def means(self, score: str, *, of: str, level: float) -> pd.DataFrame:
+        return self.differences(None, score, of=of, level=level)
+
+    def differences(
+        self, against: str | None, score: str, *, of: str, level: float
+    ) -> pd.DataFrame:
+        keys = ["data", "split", "task", "images", "seed"]
+        values = self.table.set_index(["recipe", *keys])[score].sort_index()
+        gaps = (values[of] - (values[against] if against else 0)).dropna().reset_index()
+        rows = []
+        for setting, part in gaps.assign(recipe=of).groupby([*SETTING, "images"]):
+            found = mean_of_replicates(part[score].to_numpy(), np.empty((len(part), 0)), level)
+            rows.append(dict(zip([*SETTING, "images"], setting, strict=True)) | found)
+            rows[-1] |= {"against": against, "score": score, "runs": len(part)}
+        return pd.DataFrame(rows)
+
+
+def verdicts(whole: dict[str, capkit.Study]) -> pd.DataFrame:
+    names = ("frozen", "end-to-end", "shifts")
+    if whole.keys() >= {*names}:
+        return judged(whole)
+    tabled = [c for c, parts in CLAIMS.items() if all(p.score not in OF_PREDICTIONS for p in parts)]
+    print(f"Of the verdicts, only these are drawn again: {'; '.join(tabled)}.")
+    new = judged({name: RecordedTable(name) for name in names}, tabled)
+    table = renewed("claims", [new], new[["claim"]])
+    return table.sort_values("claim", key=lambda claims: claims.map([*CLAIMS].index), kind="stable")
+
+
 if __name__ == "__main__":
     folders = {name: Path(sys.argv[1], name) for name in REPLICATION}
     studies = {name: capkit.open_study(path) for name, path in folders.items() if path.exists()}
     if not studies:
         sys.exit(f"{sys.argv[1]} has none of {', '.join(REPLICATION)}.")
-    whole = {name for name, found in studies.items() if record(name, found)}
-    if whole >= {"frozen", "end-to-end", "shifts"}:
-        write("claims", judged(studies))
-    else:
-        print("claims.csv stays as it is.")
+    write("claims", verdicts({name: one for name, one in studies.items() if record(name, one)}))

@@ -83,6 +83,14 @@ def test_a_row_runs_again_from_its_settings(study):
     )
 
 
+def test_a_float32_row_runs_again_in_float32_where_half_is_native(study, monkeypatch):
+    native = "torch.cpu._is_avx512_bf16_supported"
+    monkeypatch.setattr(native, lambda: False)
+    row = study(["ce"], [("simulated", {"n": 60})], seeds=1, device="cpu").table.iloc[-1]
+    monkeypatch.setattr(native, lambda: True)
+    assert capkit.rerun(row).config["hardware"]["precision"] == "fp32"
+
+
 def test_finished_runs_are_skipped_also_without_their_weights(study, trained):
     first = study(keep_weights=False)
     assert not list(first.folder.rglob("*.safetensors"))
