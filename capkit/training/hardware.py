@@ -29,8 +29,14 @@ def choose_precision(device: torch.device, name: str = "auto") -> str:
     if device.type == "cuda":
         generation = torch.cuda.get_device_capability()[0]
         return "bf16" if generation >= 8 else "fp16" if generation == 7 else "fp32"
-    native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
-    return "bf16" if native else "fp32"
+    return "bf16" if device.type == "cpu" and _processor_gains_by_bfloat16() else "fp32"
+
+
+def _processor_gains_by_bfloat16() -> bool:
+    # Intel's is slower than float32 without AMX, which a virtual machine may hide.
+    name = getattr(torch.cpu, "get_capabilities", dict)().get("cpu_name", "")  # not in old torch
+    lacks_amx = "Intel" in name and not torch.cpu._is_amx_tile_supported()
+    return torch.cpu._is_avx512_bf16_supported() and not lacks_amx
 
 
 def new_accelerator(device: torch.device, precision: str) -> Accelerator:

@@ -84,7 +84,7 @@ def test_a_row_runs_again_from_its_settings(study):
 
 
 def test_a_float32_row_runs_again_in_float32_where_half_is_native(study, monkeypatch):
-    native = "torch.cpu._is_avx512_bf16_supported"
+    native = "capkit.training.hardware._processor_gains_by_bfloat16"
     monkeypatch.setattr(native, lambda: False)
     row = study(["ce"], [("simulated", {"n": 60})], seeds=1, device="cpu").table.iloc[-1]
     monkeypatch.setattr(native, lambda: True)

@@ -48,8 +48,16 @@ def test_normalising_is_channels_last_and_can_be_undone():
 
 
 def test_half_precision_is_chosen_only_where_it_is_native(monkeypatch):
-    for native, expected in ((True, "bf16"), (False, "fp32")):
+    for name, native, amx, expected in (
+        ("AMD EPYC", True, False, "bf16"),
+        ("AMD EPYC", False, False, "fp32"),
+        ("Intel Xeon", True, True, "bf16"),
+        ("Intel Xeon", True, False, "fp32"),
+    ):
+        described = {"cpu_name": name}
+        monkeypatch.setattr(torch.cpu, "get_capabilities", described.copy, raising=False)
         monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda native=native: native)
+        monkeypatch.setattr(torch.cpu, "_is_amx_tile_supported", lambda amx=amx: amx)
         assert choose_precision(torch.device("cpu")) == expected
     for generation, expected in ((9, "bf16"), (7, "fp16"), (6, "fp32")):
         monkeypatch.setattr(torch.cuda, "get_device_capability", lambda g=generation: (g, 0))
