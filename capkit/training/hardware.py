@@ -34,7 +34,8 @@ def choose_precision(device: torch.device, name: str = "auto") -> str:
 
 def _processor_gains_by_bfloat16() -> bool:
     # Intel's is slower than float32 without AMX, which a virtual machine may hide.
-    name = getattr(torch.cpu, "get_capabilities", dict)().get("cpu_name", "")  # not in old torch
+    described = hasattr(torch.cpu, "get_capabilities")  # not in older releases of torch
+    name = torch.cpu.get_capabilities().get("cpu_name", "") if described else ""
     lacks_amx = "Intel" in name and not torch.cpu._is_amx_tile_supported()
     return torch.cpu._is_avx512_bf16_supported() and not lacks_amx
 
