@@ -36,6 +36,7 @@ from .training.estimator import OrdinalClassifier as OrdinalClassifier
 from .training.run import Run as Run
 from .training.run import compare as compare
 from .training.run import open_run as open_run
+from .training.snapshot import Snapshot as Snapshot
 from .training.train import train as train
 
 __version__: str

@@ -160,7 +160,7 @@ def across(source: Dataset, target: Dataset) -> Dataset:
         elif (theirs, ours) in MERGES:
             target = merged(target, MERGES[theirs, ours], task, ours)
             notes.append(f"{target.name}: {target.notes[-1]}")
-        elif not _same_scale(ours, theirs):
+        elif not same_scale(ours, theirs):
             raise ValueError(
                 f"{source.name} grades {task} as {list(ours)} and {target.name} as {list(theirs)}. "
                 "Load each on one scale, with grades= or merge=, and pass the second as test=."
@@ -194,7 +194,7 @@ def across(source: Dataset, target: Dataset) -> Dataset:
     )
 
 
-def _same_scale(ours: tuple[str, ...], theirs: tuple[str, ...]) -> bool:
+def same_scale(ours: tuple[str, ...], theirs: tuple[str, ...]) -> bool:
     """Equal, or one is 0, 1, 2, … and the other as many words."""
     if ours == theirs:
         return True

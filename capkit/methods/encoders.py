@@ -1,5 +1,6 @@
 """Networks that turn a batch of images, or of cached features, into vectors."""
 
+import copy
 from functools import cache
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -102,6 +103,11 @@ def layout(device: torch.device) -> torch.memory_format:
 def place(network: Network, device: torch.device = CPU) -> Network:
     """Move a network to a device, in that device's `layout`."""
     return network.to(device, memory_format=layout(device))  # type: ignore[call-overload]
+
+
+def placed_copy(network: Network, device: torch.device) -> Network:
+    """A network that lives on the CPU, for use on `device`. Other threads may be using it."""
+    return network if device.type == "cpu" else place(copy.deepcopy(network), device)
 
 
 def is_map(shape: torch.Size) -> bool:

@@ -32,6 +32,7 @@ from capkit.training.folder import RunFolder
 from capkit.training.grader import new_stem
 from capkit.training.hardware import launched
 from capkit.training.recipes import RECIPES
+from capkit.training.released import RELEASED_ENCODER, with_released_weights
 from capkit.training.run import Run
 from capkit.training.train import train, train_run
 
@@ -121,6 +122,7 @@ def study(
     folder = StudyFolder(RunFolder.temporary() if out is None else RunFolder(out))
     folder.check(may_be_new=True)
     cells = _under_earlier_labels(cells_of(design, preset), folder)
+    cells = _on_earlier_weights(cells, folder)
     _refuse_other_runs(cells, folder)
     folder.begin()
 
@@ -170,6 +172,8 @@ def rerun(
     if pd.notna(row.get("repeated")) and row["repeated"]:
         data = dealt_again(data, int(row["folds"]), int(row["fold"]), int(row["seed"]))
     chosen = {"preset": row["preset"], "seed": int(row["seed"]), **json.loads(row["settings"])}
+    if row["preset"] == "paper" and row.get("encoder") == RELEASED_ENCODER:
+        chosen["encoder"] = RELEASED_ENCODER
     if row.get("precision") == "fp32":  # any machine has it, and "auto" might now choose half
         chosen.setdefault("precision", "fp32")
     with _threads(int(row["threads"])):
@@ -302,6 +306,16 @@ def _under_earlier_labels(cells: list[Cell], folder: StudyFolder) -> list[Cell]:
         replace(cell, part=replace(cell.part, label=renamed.get(cell.part.label, cell.part.label)))
         for cell in cells
     ]
+
+
+def _on_earlier_weights(cells: list[Cell], folder: StudyFolder) -> list[Cell]:
+    """A study that began on a preset's earlier weights keeps them, so that its runs compare."""
+    runs = [RunFolder(path.parent) for path in folder.path.glob(f"*/*/seed-*/{files.CONFIG}")]
+    arms = {
+        label: replace(arm, config=with_released_weights(arm.config, arm.chosen, runs))
+        for label, arm in {cell.arm.label: cell.arm for cell in cells}.items()
+    }
+    return [replace(cell, arm=arms[cell.arm.label]) for cell in cells]
 
 
 def _refuse_other_runs(cells: Sequence[Cell], folder: StudyFolder) -> None:

@@ -10,20 +10,24 @@ import torch
 from capkit import evaluation
 from capkit.data.cache import surveyed
 from capkit.data.dataset import Dataset
-from capkit.data.scales import MERGES
 from capkit.data.splits import patient_groups
 from capkit.evaluation.scores import weighted_recall
 from capkit.methods.base import Tensors
 from capkit.studies.folder import EXTERNAL, GROUPS, Record
 from capkit.studies.plan import OWN_PATIENT, Cell, Part
 from capkit.training.folder import RunFolder
-from capkit.training.run import Run, prediction_table
+from capkit.training.predictions import answers, graded_table
+from capkit.training.run import Run
 
 
 def scored(cell: Cell, run: Run) -> Record:
     """Grade the external sets into the run's folder, and describe and score every split."""
     rare = {task: _rare_grades(run.table, task, len(n)) for task, n in run.grade_names.items()}
-    outside = [_graded_outside(run, part) for part in cell.external]
+    outside = [
+        _graded_outside(run, part)
+        for part in cell.external
+        if set(part.data.tasks) & set(run.grade_names)
+    ]
     if outside:
         RunFolder(run.folder).write_table(EXTERNAL, pd.concat(outside))
     splits = {"test": cell.part.data} | {part.label: part.data for part in cell.external}
@@ -56,12 +60,6 @@ def scored(cell: Cell, run: Run) -> Record:
     return {"rows": rows, "rare": rare, "run": _described(cell, run)}
 
 
-def answers(predictions: pd.DataFrame, task: str) -> tuple[np.ndarray, np.ndarray]:
-    """The true grades and the probabilities in one split's rows, whatever its scale."""
-    probabilities = predictions.filter(regex=rf"^{task}_p\d+$").dropna(axis=1)
-    return predictions[f"true_{task}"].to_numpy(int), probabilities.to_numpy(float)
-
-
 def _groups(data: Dataset, cell: Cell) -> pd.DataFrame:
     """A row for each test photograph. Those of one patient, and copies, share a number."""
     table = data.table
@@ -83,19 +81,10 @@ def _order(outputs: Tensors, task: str, truth: np.ndarray) -> float:
 
 
 def _graded_outside(run: Run, part: Part) -> pd.DataFrame:
-    table = part.data.table.reset_index(drop=True)
-    probabilities = run.method.probabilities(run.outputs(table["path"], cached=True))
-    probabilities = {
-        task: probabilities[task].detach() for task in part.data.tasks if task in probabilities
-    }
-    for task, fine in probabilities.items():
-        coarse = tuple(part.data.grade_names[task])
-        if onto := MERGES.get((tuple(run.grade_names[task]), coarse)):
-            probabilities[task] = fine @ torch.eye(len(coarse))[list(onto)]
-    truth = table[["path", *probabilities]].rename(
-        columns={task: f"true_{task}" for task in probabilities}
-    )
-    return pd.concat([truth.assign(split=part.label), prediction_table(probabilities)], axis=1)
+    probabilities = run.method.probabilities(run.outputs(part.data.table["path"], cached=True))
+    table = graded_table(probabilities, run.grade_names, part.data)
+    table.insert(1 + len(table.filter(regex="^true_").columns), "split", part.label)
+    return table
 
 
 def _described(cell: Cell, run: Run) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Class-activation maps: where in a photograph a grade's evidence lies."""
 
 from contextlib import ExitStack
+from threading import get_ident
 
 import torch
 from torch import Tensor, nn
@@ -24,8 +25,11 @@ def activation_maps(
     `against` is subtracted first.
     """
     maps: list[Tensor] = []
+    thread = get_ident()  # a server's threads may share one run
 
     def tapped(_: nn.Module, __: object, stages: list[Tensor]) -> list[Tensor]:
+        if get_ident() != thread:
+            return stages
         if not all(is_map(stage.shape) for stage in stages):
             raise ValueError(
                 "Class-activation maps need a convolutional encoder, or pooling='stages'."

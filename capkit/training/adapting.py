@@ -1,22 +1,17 @@
 """`start_from`: a finished run's grader goes on learning, from a few eyes of another clinic."""
 
-import os
-import warnings
-
-import pandas as pd
-
-from capkit.data.cache import Photographs, surveyed
 from capkit.data.dataset import Dataset
 from capkit.messages import some_of
 from capkit.methods.base import Method
 from capkit.training import folder as files
 from capkit.training.config import Config
 from capkit.training.folder import RunFolder
+from capkit.training.leaks import seen_by
 
 OF_THE_NETWORK = ("encoder", "size", "pooling", "frozen")
 
 
-def first_run(config: Config, data: Dataset, photographs: Photographs) -> RunFolder:
+def first_run(config: Config, data: Dataset) -> RunFolder:
     """The folder that `start_from` names, if its grader can be adapted to these data."""
     first = RunFolder(config.settings.start_from)
     stored = first.config()
@@ -35,7 +30,12 @@ def first_run(config: Config, data: Dataset, photographs: Photographs) -> RunFol
         )
     for task in config.tasks(data):
         _check_scale(task, stored["data"]["grade_names"], list(data.grade_names[task]))
-    _refuse_seen_photographs(first, data, photographs)
+    tested = data.table.loc[data.table["split"] == "test", "path"].tolist()
+    if leaked := tested and seen_by(first, tested, config.settings.size, data.crop):
+        raise ValueError(
+            f"The run in start_from learned from {len(leaked)} of these test photographs, so they "
+            f"would flatter it: {some_of(leaked)}. Leave them out of the test split."
+        )
     return first
 
 
@@ -52,39 +52,6 @@ def _check_scale(task: str, scales: dict[str, list[str]], names: list[str]) -> N
             f"The run in start_from grades {task.upper()} on another scale: {theirs} there, and "
             f"{names} here. Load the data on its scale, or leave start_from out."
         )
-
-
-def _refuse_seen_photographs(first: RunFolder, data: Dataset, photographs: Photographs) -> None:
-    """By the files' digests, and by their pixels too where the first run's are still at hand."""
-    tested = data.table["split"].to_numpy() == "test"
-    paths = data.table["path"][tested].tolist()
-    if not paths:
-        return
-    digests = pd.Series([summary.digest for summary in photographs.summaries])[tested]
-    seen = digests.isin(inherited(first)).to_numpy()
-
-    table = first.read_table(files.SPLIT)
-    taught = table.loc[table["split"] != "test", "path"].tolist()
-    at_hand = list(filter(os.path.exists, taught))
-    groups = surveyed([*at_hand, *paths], photographs.size, photographs.crop, False).groups
-    seen = seen | (groups[len(at_hand) :] < len(at_hand))  # a group's number is its first row
-    if seen.any():
-        leaked = [path for path, is_seen in zip(paths, seen, strict=True) if is_seen]
-        raise ValueError(
-            f"The run in start_from learned from {len(leaked)} of these test photographs, so they "
-            f"would flatter it: {some_of(leaked)}. Leave them out of the test split."
-        )
-    if len(at_hand) < len(taught) and not first.has(files.TRAINED_ON):
-        warnings.warn(
-            f"{first.path} is from an earlier release and its photographs have moved, so capkit "
-            "cannot check that it never learned from these test photographs.",
-            stacklevel=2,
-        )
-
-
-def inherited(first: RunFolder | None) -> list[str]:
-    """The digests of the files that a run, and any that it started from, has learned from."""
-    return first.read_json(files.TRAINED_ON) if first and first.has(files.TRAINED_ON) else []
 
 
 def take_weights(method: Method, first: RunFolder) -> None:

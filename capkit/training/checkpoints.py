@@ -4,6 +4,7 @@ The learning rate, γ and the random numbers are functions of the seed and the h
 and prototypes are buffers. So the network, the optimiser and the history are all the state.
 """
 
+import re
 import time
 
 import pandas as pd
@@ -15,18 +16,21 @@ from capkit.training.folder import RunFolder
 from capkit.training.loop import History, Trainer, best_epoch
 
 WORK_PER_SAVE = 20  # on a GPU an epoch can take less time than saving it
+# A cloud drive keeps every replaced file against its quota, so what goes there is rationed.
+CLOUD_DRIVE = re.compile(r"My ?Drive|Shared ?drives|OneDrive.*|Dropbox", re.IGNORECASE)
+CLOUD_BYTES_PER_SECOND = 500_000
 
 
 class Checkpoints:
     def __init__(self, folder: RunFolder, trainer: Trainer) -> None:
         self.folder, self.method, self.optimiser = folder, trainer.method, trainer.optimiser
-        self.scaler = trainer.scaler
+        self.scaler, self.keep = trainer.scaler, trainer.settings.keep
         self._best: dict[str, Tensor] = {}  # the best epoch's weights, until they are written
         self._saved_epochs, self._next_save = 0, 0.0
 
     def after_epoch(self, history: History) -> None:
         """Save, unless that would spend over a twentieth of the time on saving."""
-        if self.folder.writes and best_epoch(history) == history[-1]["epoch"]:
+        if self.keep == "best" and self.folder.writes and best_epoch(history) == len(history) - 1:
             self._best = {name: value.clone() for name, value in self.method.state_dict().items()}
         if self.folder.resumable and time.monotonic() >= self._next_save:
             self.save(history)
@@ -45,7 +49,15 @@ class Checkpoints:
             self.folder.write_tensors(files.CHECKPOINT, tensors, notes)
         self._publish(history)
         spent = max(time.monotonic() - started, 0.25)  # a few seconds are not worth saving
-        self._next_save = time.monotonic() + WORK_PER_SAVE * spent
+        self._next_save = time.monotonic() + max(WORK_PER_SAVE * spent, self._ration())
+
+    def _ration(self) -> float:
+        """The seconds that a cloud drive should be spared after a checkpoint."""
+        if not any(map(CLOUD_DRIVE.fullmatch, self.folder.path.resolve().parts)):
+            return 0.0
+        written = self.folder.path.glob("*.safetensors")
+        sizes = [file.stat().st_size for file in written if file.name != files.FROZEN_ENCODER]
+        return sum(sizes) / CLOUD_BYTES_PER_SECOND
 
     def resume(self) -> History:
         """Restore the last saved epoch, if there is one, and return the history up to it."""
@@ -74,7 +86,7 @@ class Checkpoints:
         return notes["history"]
 
     def _publish(self, history: History) -> None:
-        if self._best:
-            self.folder.write_tensors(files.WEIGHTS, self._best)
+        if kept := self.method.state_dict() if self.keep == "last" else self._best:
+            self.folder.write_tensors(files.WEIGHTS, kept)
         self.folder.write_table(files.HISTORY, pd.DataFrame(history))
         self._best, self._saved_epochs = {}, len(history)

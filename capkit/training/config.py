@@ -53,6 +53,7 @@ class Settings:
     schedule: Literal["one-cycle", "plateau", "constant"] = "one-cycle"
     patience_fraction: float = 0.07
     clip: float = 0.0
+    keep: Literal["best", "last"] = "best"
     validation_fraction: float = 0.15
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"

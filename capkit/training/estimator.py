@@ -154,13 +154,14 @@ class OrdinalClassifier(ClassifierMixin, BaseEstimator):
             torch.manual_seed(config.seed)
             method = config.build(feature_setup(counts, table.shape[1], config.settings.epochs))
             for history in Trainer(method, config.settings, hardware).fit(examples, config.seed):
-                if best_epoch(history) == len(history) - 1:
+                if best_epoch(history, config.settings.keep) == len(history) - 1:
                     best = copy.deepcopy(method.state_dict())
         method.load_state_dict(best)
         method.zero_grad()
         # In float64, so that a row's answer does not depend on the rows that come with it.
         self.method_ = method.cpu().double().eval()
-        self.history_, self.best_epoch_ = pd.DataFrame(history), best_epoch(history)
+        self.history_ = pd.DataFrame(history)
+        self.best_epoch_ = best_epoch(history, config.settings.keep)
         return self
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:

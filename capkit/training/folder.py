@@ -64,6 +64,10 @@ class RunFolder:
                 f"{self.path} has format {config['format']}, and this capkit reads up to {FORMAT}. "
                 "Upgrade capkit."
             )
+        settings = config.get("settings", {})
+        if settings.get("keep", "best") not in ("best", "last"):
+            # From before capkit had this setting, so it is a keyword of the user's own method.
+            config.setdefault("method_settings", {})["keep"] = settings.pop("keep")
         return config
 
     def normalisation(self) -> Normalisation:

@@ -15,7 +15,15 @@ from capkit.data.cache import DAMAGED, PREPARATION, Photographs
 from capkit.messages import progress_bar
 from capkit.methods import dinov2
 from capkit.methods.base import Method, Setup, Tensors
-from capkit.methods.encoders import IMAGENET, Encoder, Neck, Normalisation, normalisation_of, place
+from capkit.methods.encoders import (
+    IMAGENET,
+    Encoder,
+    Neck,
+    Normalisation,
+    normalisation_of,
+    place,
+    placed_copy,
+)
 from capkit.storage import cache_folder, replacing
 from capkit.training.config import Config, Settings
 from capkit.training.devices import choose_device
@@ -240,6 +248,7 @@ class FrozenEncoder(Encoder):
             except DAMAGED:
                 missing.append(row)
         starts, title = range(0, len(missing), EVALUATION_BATCH), f"Computing features on {device}"
+        network = placed_copy(self, device) if missing else self
         for start in progress_bar(starts, title, progress and bool(missing), delay=2):
             rows = missing[start : start + EVALUATION_BATCH]
             # Always a full batch: its size can change the last digits, and so a run's scores.
@@ -247,12 +256,10 @@ class FrozenEncoder(Encoder):
             batch = rows if one_by_one else np.resize(rows, EVALUATION_BATCH)
             pixels = torch.from_numpy(photographs.pixels(batch))
             images = normalise(pixels.to(device), normalisation=self.normalisation)
-            features[rows] = place(self, device)(images)[: len(rows)].cpu()
+            features[rows] = network(images)[: len(rows)].cpu()
             for row in rows:
                 with replacing(Path(paths[row])) as draft:
                     np.save(draft, features[row])
-        if missing:
-            place(self)
         return torch.from_numpy(features)
 
 

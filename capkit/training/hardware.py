@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
@@ -14,6 +15,8 @@ from capkit.training.config import Settings
 from capkit.training.devices import choose_device
 
 HALF = {"bf16": torch.bfloat16, "fp16": torch.float16}
+# Turing cards without the tensor cores that make float16 pay. The T4 has them.
+NO_TENSOR_CORES = re.compile(r"GTX 16|MX ?[45]\d0|\bT\d{3,4}\b")
 # What accelerate, torchrun and the MPI launchers call the number of processes.
 WORLD_SIZES = ("WORLD_SIZE", "PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE")
 
@@ -26,8 +29,10 @@ def choose_precision(device: torch.device, name: str = "auto") -> str:
         return name
     if device.type == "cuda":
         generation = torch.cuda.get_device_capability()[0]
-        if generation >= 7:
-            return "bf16" if generation >= 8 else "fp16"
+        if generation >= 8:
+            return "bf16"
+        if generation == 7 and not NO_TENSOR_CORES.search(torch.cuda.get_device_name()):
+            return "fp16"
     return "bf16" if device.type == "cpu" and _processor_gains_by_bfloat16() else "fp32"
 
 

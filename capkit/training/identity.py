@@ -76,7 +76,7 @@ def differences(there: Stored, here: Stored) -> list[str]:
 def _choices(stored: Stored) -> dict[str, Any]:
     choices = {name: stored[name] for name in ("recipe", "preset", "seed")} | stored["settings"]
     del choices["device"]
-    choices.setdefault("start_from", "")
+    choices = {"start_from": "", "keep": "best"} | choices  # which earlier releases lacked
     for name, value in stored.get("method_settings", {}).items():
         choices[f"the method's {name}"] = value
     for task, names in stored["data"]["grade_names"].items():

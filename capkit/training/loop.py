@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +20,7 @@ from capkit.training.inputs import Inputs, rows_of
 
 RISE = 0.15  # the share of a one-cycle run in which the learning rate climbs
 PLATEAU_FACTOR = 0.2  # CAP-WAE §4.2
+MOST_OVERFLOWS = 3  # in float16, this many batches in a row are no accident
 
 Record = dict[str, Tensor | float]  # one step's loss terms and monitors
 History = list[dict[str, Any]]  # a row for each epoch
@@ -57,7 +59,10 @@ class Trainer:
             fused=True,
         )
         # float16's gradients underflow unless the loss is scaled up. Otherwise this does nothing.
-        self.scaler = torch.amp.GradScaler(enabled=hardware.precision == "fp16")
+        self.scaler = torch.amp.GradScaler(
+            hardware.device.type, enabled=hardware.precision == "fp16"
+        )
+        self._overflows = 0
 
     def fit(
         self,
@@ -86,9 +91,13 @@ class Trainer:
                 inputs = examples.inputs.batch(hardware.share(rows), settings.augment)
                 grades = {task: rows_of(truth, rows) for task, truth in examples.grades.items()}
                 records.append(self.step(inputs, grades, lr))
+                if self._overflows >= MOST_OVERFLOWS:
+                    raise _diverged(f"The loss or gradient of {MOST_OVERFLOWS} batches", epoch)
                 on_step()
 
             row = {"epoch": epoch, "lr": lr, **_means(records, epoch)}
+            if self.scaler.is_enabled():
+                row["overflows"] = records.count({})
             row |= self.validate(examples, epoch)
             row |= {"warming_up": method.warming_up, "seconds": time.perf_counter() - started}
             history.append(row)
@@ -97,8 +106,27 @@ class Trainer:
     def step(self, inputs: Tensor, grades: Tensors, lr: float) -> Record:
         """One update, from this process's `inputs` and the whole batch's `grades`.
 
-        Returns the values to record. Nothing here reads a tensor, which would make a GPU wait.
+        Returns the values to record, or none if the batch overflowed float16 and was left out.
         """
+        if not self.scaler.is_enabled():
+            return self._update(inputs, grades, lr)
+        buffers = {name: value.clone() for name, value in self.method.named_buffers()}
+        while True:
+            scale = self.scaler.get_scale()
+            record = self._update(inputs, grades, lr)
+            if self.scaler.get_scale() >= scale:
+                self._overflows = 0
+                return record
+            # The scaler skipped the update and halved its scale, but batch statistics have moved.
+            for name, value in self.method.named_buffers():
+                value.detach().copy_(buffers[name])
+            if scale <= 1 or not math.isfinite(record["loss"]):  # so no scale would do
+                self.scaler.update(max(scale, 1.0))
+                self._overflows += 1
+                return {}
+
+    def _update(self, inputs: Tensor, grades: Tensors, lr: float) -> Record:
+        """Nothing here reads a tensor, which would make a GPU wait."""
         method, count = self.method, len(next(iter(grades.values())))
         with self.hardware.autocast():
             outputs = self.network(inputs)
@@ -125,7 +153,8 @@ class Trainer:
         """The method's outputs in evaluation mode, with exactly one row for each of `rows`."""
         self.hardware.agree_on_buffers(self.method)
         batches = inputs.batches(self.hardware.share(rows))
-        with self.hardware.autocast():
+        # No scaler guards float16 here, and one overflow would end the run.
+        with nullcontext() if self.scaler.is_enabled() else self.hardware.autocast():
             outputs = evaluate(self.method, batches)
         return self._whole_batch(outputs, len(rows))
 
@@ -186,8 +215,13 @@ def learning_rate(settings: Settings, done: float, past_qwk: Sequence[float]) ->
     return lr
 
 
-def best_epoch(history: History) -> int:
-    """The highest validation QWK after warm-up. Ties and undefined QWKs go by validation loss."""
+def best_epoch(history: History, keep: str = "best") -> int:
+    """The one to keep: the last, or that of the highest validation QWK after warm-up.
+
+    Ties and undefined QWKs go by validation loss.
+    """
+    if keep == "last":
+        return len(history) - 1
 
     def merit(row: Mapping[str, Any]) -> tuple[bool, float, float]:
         qwk = -math.inf if math.isnan(row["val_qwk"]) else row["val_qwk"]

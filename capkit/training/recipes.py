@@ -57,9 +57,9 @@ CAP_WAE_PAPER: Values = dict(
     schedule="plateau",
     clip=1.0,
 )
-# Che et al. 2022, §3. Adam is AdamW without decay.
+# Che et al. 2022, §3. Adam is AdamW without decay, and tv_in1k the ImageNet weights of their time.
 DETACH_PAPER: Values = dict(
-    encoder="resnet50.a1_in1k", epochs=500, lr=1e-4, weight_decay=0.0, schedule="constant"
+    encoder="resnet50.tv_in1k", epochs=500, lr=1e-4, weight_decay=0.0, schedule="constant"
 )
 LOSS_STUDY_PAPER: Values = {**DETACH_PAPER, "epochs": 1000, "batch_size": 8}
 

@@ -5,6 +5,7 @@ import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,12 +17,14 @@ from PIL import Image
 from torch import Tensor, nn
 
 from capkit.data.cache import Photographs, cached_photographs, warn_uncropped
+from capkit.data.catalogue import load
+from capkit.data.dataset import Dataset
 from capkit.data.photographs import Pixels, find_photographs, prepare
 from capkit.data.splits import patient_groups
 from capkit.evaluation import fit_temperature, intervals, score, screening, with_temperature
 from capkit.messages import memory_advice, progress_bar, some_of, unknown_name
 from capkit.methods.base import Method, Tensors
-from capkit.methods.encoders import place
+from capkit.methods.encoders import place, placed_copy
 from capkit.training import folder as files
 from capkit.training.activation import activation_maps
 from capkit.training.config import Config
@@ -29,7 +32,15 @@ from capkit.training.devices import prediction_device
 from capkit.training.folder import RunFolder
 from capkit.training.grader import FrozenEncoder, FrozenStem, Grader, Stem, new_stem, stored_stem
 from capkit.training.inputs import EVALUATION_BATCH, as_pixels, normalise
+from capkit.training.leaks import seen_by
 from capkit.training.loop import best_epoch, evaluate
+from capkit.training.predictions import (
+    answers,
+    graded_table,
+    prediction_table,
+    probability_columns,
+    shared_tasks,
+)
 from capkit.training.trust import UNFAMILIAR, UNFINISHED, Familiar, watching
 
 HEADLINE_SCORES = ("qwk", "accuracy", "macro_f1", "auc_ovr")
@@ -124,7 +135,8 @@ class Run:
     @property
     def best_epoch(self) -> int:
         """The epoch whose weights were kept, counted from 0."""
-        return best_epoch([dict(row) for row in self.history.to_dict("records")])
+        history = [dict(row) for row in self.history.to_dict("records")]
+        return best_epoch(history, self._config.settings.keep)
 
     @property
     def table(self) -> pd.DataFrame:
@@ -168,7 +180,7 @@ class Run:
 
     @cached_property
     def method(self) -> Method:
-        """The trained `Method` at its best epoch, on the CPU, in evaluation mode."""
+        """The trained `Method` at the kept epoch, on the CPU, in evaluation mode."""
         self._need(files.WEIGHTS)
         self._early = not (self._just_trained or self.finished)  # and so stay, if training goes on
         with torch.random.fork_rng(devices=[]):
@@ -257,8 +269,7 @@ class Run:
         pictures = _listed(images)
         errors: dict[int, str] = {}
         flaws: dict[int, str] = {}
-        with memory_advice(LITTLE_MEMORY), watching(self._stem, self.method) as embeddings:
-            outputs = self._outputs(self._batches(pictures, errors, flaws))
+        outputs, embeddings = self._outputs(self._batches(pictures, errors, flaws))
         probabilities = self.method.probabilities(outputs)
         if calibrated:
             for task, raw in probabilities.items():
@@ -276,6 +287,49 @@ class Run:
         if errors:
             table["error"] = [errors.get(row, "") for row in table.index]
         return table
+
+    def evaluate(self, data: Dataset | str | Path, *, split: str | None = None) -> pd.DataFrame:
+        """Score the grader on other graded photographs, such as another clinic's.
+
+        Photographs that it was trained or validated on are refused, and so are copies of them.
+
+        Parameters
+        ----------
+        data : Dataset, str, Path or DataFrame
+            A data set, or what `load` takes. It is scored on the tasks that it shares with the
+            run. Of two published scales, such as five grades and seven, the coarser is used.
+        split : {"train", "validation", "test"}, optional
+            Only this split of `data`. By default, all of it.
+
+        Returns
+        -------
+        DataFrame
+            A row for each (task, score): value, and low and high of a 95% interval, which
+            resamples patients where they are known, and keeps copies of a photograph together.
+
+        Examples
+        --------
+        >>> import capkit
+        >>> run = capkit.train("ce", capkit.load("simulated", n=20), preset="smoke", progress=False)
+        >>> run.evaluate(capkit.load("simulated", n=20, seed=1)).loc["dr", "qwk"].index.tolist()
+        ['value', 'low', 'high']
+        """
+        self._need(files.SCORES)
+        data = data if isinstance(data, Dataset) else load(data)
+        if split is not None:
+            data = replace(data, table=_split(data.table, split))
+        tasks, paths = shared_tasks(self.grade_names, data), data.table["path"].tolist()
+        photographs = self._photographs(paths)
+        if seen := seen_by(self._files, paths, photographs.size, photographs.crop):
+            raise ValueError(
+                f"This run learned from {len(seen)} of these {len(paths)} photographs, so they "
+                f"would flatter it: {some_of(seen)}. Leave them out, or name a split without them."
+            )
+        probabilities = self.method.probabilities(self.outputs(paths, cached=True))
+        table = graded_table(probabilities, self.grade_names, data)
+        patients = patient_groups(data.table, photographs.groups)
+        parts = {task: intervals(*answers(table, task), patients=patients) for task in tasks}
+        return pd.concat(parts, names=["task"])
 
     def screening(
         self,
@@ -358,16 +412,11 @@ class Run:
         stem, device, found = self._stem, prediction_device(self._device), []
         if not isinstance(stem, FrozenStem) or stem.encoder.probe is None:
             raise ValueError(f"Only the recipe 'lesions' finds lesions, and this is {self}.")
-        try:
-            encoder = place(stem.encoder, device)
-            for pixels in self._batches(_listed(images)):
-                maps = encoder.stages(
-                    normalise(pixels.to(device), normalisation=stem.normalisation)
-                )
-                cells = stem.encoder.probe(torch.cat(maps, dim=1)).sigmoid().cpu()
-                found.append(nn.functional.interpolate(cells, pixels.shape[1:3], mode="bilinear"))
-        finally:
-            place(stem)
+        encoder: Any = placed_copy(stem.encoder, device)
+        for pixels in self._batches(_listed(images)):
+            maps = encoder.stages(normalise(pixels.to(device), normalisation=stem.normalisation))
+            cells = encoder.probe(torch.cat(maps, dim=1)).sigmoid().cpu()
+            found.append(nn.functional.interpolate(cells, pixels.shape[1:3], mode="bilinear"))
         return torch.cat(found).numpy()
 
     def module(self, task: str | None = None) -> nn.Module:
@@ -427,11 +476,13 @@ class Run:
         pictures = _listed(images)
         paths = [picture for picture in pictures if isinstance(picture, Path)]
         if not cached or len(paths) < len(pictures):
-            return self._outputs(self._batches(pictures))
+            return self._outputs(self._batches(pictures))[0]
         device = prediction_device(self._device)
         with memory_advice(LITTLE_MEMORY):
             inputs = self._stem.inputs(self._photographs(paths), device)
-            return self._evaluate(inputs.batches(torch.arange(len(paths))), device)
+            batches = inputs.batches(torch.arange(len(paths)))
+            outputs = evaluate(placed_copy(self.method, device), batches)
+        return {name: value.cpu() for name, value in outputs.items()}
 
     def activation_maps(
         self,
@@ -608,23 +659,14 @@ class Run:
                 yield torch.from_numpy(np.stack(list(each(pixels, rows.tolist()))))
         warn_uncropped([_name(pictures[row], row) for row in sorted(uncropped)])
 
-    def _outputs(self, batches: Iterable[Tensor]) -> Tensors:
+    def _outputs(self, batches: Iterable[Tensor]) -> tuple[Tensors, list[Tensor]]:
+        """The method's outputs, and the embeddings by which unfamiliar pictures are known."""
         device = prediction_device(self._device)
         with memory_advice(LITTLE_MEMORY):
-            stem = self._stem
-            try:
-                place(stem, device)
-                return self._evaluate((stem(pixels.to(device)) for pixels in batches), device)
-            finally:
-                place(stem)
-
-    def _evaluate(self, inputs: Iterable[Tensor], device: torch.device) -> Tensors:
-        method = self.method
-        try:
-            outputs = evaluate(place(method, device), inputs)
-        finally:
-            place(method)
-        return {name: value.cpu() for name, value in outputs.items()}
+            stem, method = placed_copy(self._stem, device), placed_copy(self.method, device)
+            with watching(stem, method) as embeddings:
+                outputs = evaluate(method, (stem(pixels.to(device)) for pixels in batches))
+        return {name: value.cpu() for name, value in outputs.items()}, embeddings
 
     @cached_property
     def _stem(self) -> Stem:
@@ -705,20 +747,6 @@ def compare(
         index=pd.MultiIndex.from_tuples(index, names=["run", "task"]),
         columns=pd.Index(scores, name=split),
     )
-
-
-def probability_columns(task: str, num_grades: int) -> list[str]:
-    return [f"{task}_p{grade}" for grade in range(num_grades)]
-
-
-def prediction_table(probabilities: Tensors) -> pd.DataFrame:
-    """For each task, the likeliest grade and every grade's probability."""
-    columns = {}
-    for task, tensor in probabilities.items():
-        values = tensor.numpy(force=True).astype(np.float64)
-        columns[task] = values.argmax(1)
-        columns |= dict(zip(probability_columns(task, values.shape[1]), values.T, strict=True))
-    return pd.DataFrame(columns)
 
 
 def _listed(images: Any) -> list[Any]:

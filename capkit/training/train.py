@@ -5,7 +5,8 @@ import os
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
+from dataclasses import replace
+from functools import cache, lru_cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -26,17 +27,22 @@ from capkit.methods.encoders import place
 from capkit.training import adapting, identity
 from capkit.training import folder as files
 from capkit.training.checkpoints import Checkpoints
-from capkit.training.config import Config, configure
+from capkit.training.config import Config, configure, declared
 from capkit.training.devices import device_name
 from capkit.training.folder import RunFolder
-from capkit.training.grader import new_stem, stored_stem
+from capkit.training.grader import Stem, new_stem, stored_stem
 from capkit.training.hardware import find_hardware
 from capkit.training.inputs import Inputs
+from capkit.training.leaks import trained_on
 from capkit.training.loop import Examples, Trainer, evaluate
-from capkit.training.run import Run, prediction_table, probability_columns
+from capkit.training.predictions import prediction_table, probability_columns
+from capkit.training.released import with_released_weights
+from capkit.training.run import Run
+from capkit.training.snapshot import Snapshot
 from capkit.training.trust import summarise
 
 OnEpoch = Callable[[pd.DataFrame], object] | None
+Watch = Callable[[Snapshot], object] | None
 
 
 def train(
@@ -48,9 +54,10 @@ def train(
     seed: int = 0,
     progress: bool = True,
     on_epoch: OnEpoch = None,
+    watch: Watch = None,
     **settings: Any,
 ) -> Run:
-    """Train a grader, keep the epoch with the best validation QWK, and score it.
+    """Train a grader, keep its best epoch or its last, and score it.
 
     Parameters
     ----------
@@ -74,6 +81,9 @@ def train(
         Whether to show progress bars, which name the device.
     on_epoch : callable, optional
         Called with the history, a DataFrame, after each epoch.
+    watch : callable, optional
+        Called with a `Snapshot` after each epoch, which grades the training eyes or another data
+        set as the network then stands. A resumed run shows the epochs that it still had to train.
     **settings
         Any of those below, or your own method's keywords. They override the recipe's and the
         preset's, and `run.config["settings"]` shows what applied. One that the others leave
@@ -114,6 +124,9 @@ def train(
         Of the learning rate. "plateau" cuts it to a fifth when validation QWK stalls.
     patience_fraction : float
         How long "plateau" waits, as a share of the run.
+    keep : {"best", "last"}
+        The epoch whose weights are kept and scored: that of the best validation QWK, or the last.
+        Judge a curriculum such as DAW's at its end.
     validation_fraction : float
         The share of the training split that is held out, unless the data have their own.
     device : {"auto", "cpu", "cuda", "mps"}
@@ -168,11 +181,17 @@ def train(
     >>> len(run.history)
     2
     """
+    if watch is not None and isinstance(recipe, type) and "watch" in declared(recipe):
+        settings["watch"], watch = watch, None  # a method's own keyword, which goes there
+    if watch is not None and not callable(watch):
+        raise ValueError(f"watch must be a function that takes a Snapshot, not {watch!r}.")
     config = configure(recipe, preset, seed, **settings)
+    earlier = [folder for folder in (out, config.settings.start_from) if folder]
+    config = with_released_weights(config, settings, map(RunFolder, earlier))
     data = data if isinstance(data, Dataset) else load(data)
     for message in config.warnings_on(data, settings).values():
         warnings.warn(message, stacklevel=2)
-    return train_run(config, data, out, progress, on_epoch)
+    return train_run(config, data, out, progress, on_epoch, watch)
 
 
 def train_run(
@@ -181,13 +200,14 @@ def train_run(
     out: str | Path | None,
     progress: bool = False,
     on_epoch: OnEpoch = None,
+    watch: Watch = None,
 ) -> Run:
     settings, tasks, hardware = config.settings, config.tasks(data), find_hardware(config.settings)
     device = hardware.device
     is_first = hardware.rank == 0  # only the first process writes or speaks
     if out is None and hardware.processes > 1:
         raise ValueError("Several processes need a run folder that all can read: give out=.")
-    progress, on_epoch = (progress, on_epoch) if is_first else (False, None)
+    progress, on_epoch, watch = (progress, on_epoch, watch) if is_first else (False, None, None)
 
     # The data: prepare the photographs, and hold some out for validation.
     photographs = cached_photographs(data.table["path"], settings.size, data.crop, progress)
@@ -208,7 +228,7 @@ def train_run(
     folder = RunFolder.temporary() if out is None else RunFolder(out, writes=is_first)
     if is_first:
         folder.refuse_another_run(stored)
-    start = adapting.first_run(config, data, photographs) if settings.start_from else None
+    start = adapting.first_run(config, data) if settings.start_from else None
 
     with hardware.in_use():
         # The network: a stem that turns pixels into the method's inputs, and the method.
@@ -236,11 +256,13 @@ def train_run(
             folder.write_table(files.SPLIT, table)
             if is_first:
                 own = [photographs.summaries[row].digest for row in (*training, *validation)]
-                folder.write_json(files.TRAINED_ON, sorted({*own, *adapting.inherited(start)}))
+                folder.write_json(files.TRAINED_ON, sorted({*own, *trained_on(start)}))
             if stem.state_dict():
                 folder.write_tensors(files.FROZEN_ENCODER, stem.state_dict())
             on_device = {task: truth.to(device) for task, truth in grades.items()}
             examples = Examples(inputs, on_device, training, validation)
+            used = replace(data, table=table, grade_names=stored["data"]["grade_names"])
+            look = _watcher(watch, method, stem, used, inputs, device)
             with _noting_state(folder, config, stored):
                 _fit(
                     Trainer(method, settings, hardware),
@@ -249,6 +271,7 @@ def train_run(
                     folder,
                     progress,
                     on_epoch,
+                    look,
                 )
                 run = Run(folder, config.method, stem, settings.device)
                 if is_first:
@@ -267,6 +290,7 @@ def _fit(
     folder: RunFolder,
     progress: bool,
     on_epoch: OnEpoch,
+    look: Callable[[int], None],
 ) -> None:
     """Run the loop from the folder's last checkpoint, and save between epochs."""
     checkpoints = Checkpoints(folder, trainer)
@@ -276,6 +300,7 @@ def _fit(
     title = f"Training {config.recipe} on {device_name(trainer.hardware.device)}"
     with progress_bar(None, title, progress, **counts) as bar:
         for history in trainer.fit(examples, config.seed, history, bar.update):  # noqa: B020
+            look(len(history) - 1)  # before saving, so that a resumed run misses no epoch
             checkpoints.after_epoch(history)
             qwk = history[-1]["val_qwk"]
             bar.set_postfix_str(f"epoch {len(history)}, validation QWK {qwk:.2f}", refresh=False)
@@ -286,6 +311,29 @@ def _fit(
                 checkpoints.save(history)
                 raise
     checkpoints.save(history)
+
+
+def _watcher(
+    watch: Watch, method: Method, stem: Stem, data: Dataset, inputs: Inputs, device: torch.device
+) -> Callable[[int], None]:
+    """A function that shows `watch` the network, given the epoch."""
+
+    @lru_cache(maxsize=4)
+    def inputs_of(wanted: Dataset) -> Inputs:
+        if wanted is data:
+            return inputs
+        photographs = cached_photographs(wanted.table["path"], stem.settings.size, data.crop)
+        return stem.inputs(photographs, device)
+
+    def look(epoch: int) -> None:
+        if watch:
+            snapshot = Snapshot(epoch, method, data, inputs_of)
+            try:
+                watch(snapshot)
+            finally:
+                snapshot.expire()
+
+    return look
 
 
 def _score(folder: RunFolder, method: Method, inputs: Inputs, table: pd.DataFrame) -> None:

@@ -99,7 +99,7 @@ def test_the_paper_presets_are_the_papers():
     config = configure("detach-daw", "paper")
     dual = config.settings
     assert (dual.encoder, dual.epochs, dual.batch_size, dual.lr, dual.fixed_stages) == (
-        "resnet50.a1_in1k",
+        "resnet50.tv_in1k",
         500,
         16,
         1e-4,

@@ -43,7 +43,7 @@ def test_a_step_reads_no_value_and_makes_no_tensor_elsewhere(recipe, chosen):
     assert all(parameter.grad.is_meta for parameter in method.parameters())
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+@pytest.mark.cuda
 @pytest.mark.parametrize(("recipe", "chosen"), VARIANTS)
 def test_a_step_never_waits_for_the_gpu(recipe, chosen):
     method, settings, inputs, grades = built(recipe, chosen | {"device": "cuda"}, "cuda")

@@ -56,6 +56,27 @@ def test_half_precision_is_chosen_only_where_it_is_native(monkeypatch):
         described = {"cpu_name": name, "avx512_bf16": native, "amx_tile": amx}
         monkeypatch.setattr(torch.cpu, "get_capabilities", described.copy, raising=False)
         assert choose_precision(torch.device("cpu")) == expected
-    for generation, expected in ((9, "bf16"), (7, "fp16"), (6, "fp32")):
-        monkeypatch.setattr(torch.cuda, "get_device_capability", lambda g=generation: (g, 0))
-        assert choose_precision(torch.device("cuda")) == expected
+
+
+@pytest.mark.parametrize(
+    ("card", "capability", "expected"),
+    [
+        ("NVIDIA H100 80GB HBM3", (9, 0), "bf16"),
+        ("Tesla T4", (7, 5), "fp16"),
+        ("Tesla V100-SXM2-16GB", (7, 0), "fp16"),
+        ("NVIDIA GeForce RTX 2060", (7, 5), "fp16"),
+        ("Quadro RTX 4000", (7, 5), "fp16"),
+        ("NVIDIA GeForce GTX 1660 Ti", (7, 5), "fp32"),
+        ("NVIDIA GeForce GTX 1650 with Max-Q Design", (7, 5), "fp32"),
+        ("NVIDIA GeForce MX450", (7, 5), "fp32"),
+        ("Quadro T1000", (7, 5), "fp32"),
+        ("NVIDIA T400 4GB", (7, 5), "fp32"),
+        ("Tesla P100-PCIE-16GB", (6, 0), "fp32"),
+    ],
+)
+def test_a_mocked_card_gets_half_precision_only_with_tensor_cores(
+    card, capability, expected, monkeypatch
+):
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda: capability)
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda: card)
+    assert choose_precision(torch.device("cuda")) == expected

@@ -133,10 +133,11 @@ def test_an_estimate_scales_the_measured_speed(eyes):
     assert found["minutes"] * 60 * found["images_per_second"] == pytest.approx(45 * 0.85e5, 0.01)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+@pytest.mark.cuda
 @pytest.mark.parametrize("precision", ["fp32", "bf16", "fp16"])
 @pytest.mark.parametrize("recipe", ["cap-wae", "detach-daw"])
-def test_a_gpu_run_predicts_what_it_scored(quick, recipe, precision):
+def test_a_gpu_run_predicts_what_it_scored(quick, recipe, precision, monkeypatch):
+    monkeypatch.setenv("CAPKIT_DEVICE", "cuda")
     run = quick(recipe, device="cuda", precision=precision)
     again = run.predict(run.predictions["path"])
     np.testing.assert_allclose(again["dr_p0"], run.predictions["dr_p0"], atol=1e-2)
