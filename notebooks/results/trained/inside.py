@@ -1,0 +1,97 @@
+"""What the `paper` networks learned, as tables that name no photograph."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+from protocol import AUTOENCODERS
+from records import Record, Scale, eyes
+
+from capkit.evaluation import confusion, grade_order
+
+
+def history(scale: Scale) -> pd.DataFrame:
+    """Each term, learned weight and width by epoch, of seed 0 on VGG16."""
+    arms = [arm for arm in ("cap-wae", "balanced-ce") if (arm, 0) in scale.repeats]
+    tables = {arm: scale.repeats[arm, 0][0].history for arm in arms}
+    table = pd.concat(tables, names=["recipe"]).reset_index("recipe")
+    return table.loc[:, ~table.columns.str.match("train_|val_dr_qwk|seconds")]
+
+
+def latent_rows(record: Record) -> pd.DataFrame:
+    """The split and the grade of each row of a record's latents."""
+    names, splits = record.arrays["latents/photographs"], record.arrays["latents/splits"]
+    grades = [
+        eyes("test" if split == "test" else "train").table.at[name, "dr"]
+        for name, split in zip(names, splits, strict=True)
+    ]
+    return pd.DataFrame({"split": splits, "grade": grades})
+
+
+def latents(records: list[Record]) -> pd.DataFrame:
+    """Two principal components, and two coordinates as they are. Sorting hides whose they are."""
+    tables = []
+    for record in records:
+        rows, arrays = latent_rows(record), record.arrays
+        moments = [key.split("/")[1] for key in arrays if key.startswith("components/")]
+        for when in moments if record.job.arm == "cap-wae" else ["kept"]:
+            components = arrays[f"components/{when}"].astype(float)
+            values = np.column_stack([components[:, :2], arrays[f"coordinates/{when}"][:, :2]])
+            table = pd.DataFrame(values, columns=["pc1", "pc2", "z0", "z1"])
+            for name in ("pc1", "pc2"):  # a component's sign is arbitrary
+                table[name] *= np.sign(table[name].corr(rows["grade"]))
+            epoch = record.facts["kept_epoch"] if when == "kept" else int(when)
+            about = {"recipe": record.job.arm, "epoch": epoch, "kept": when == "kept"}
+            tables.append(pd.concat([pd.DataFrame(about, rows.index), rows, table], axis=1))
+    return pd.concat(tables).sort_values(["recipe", "kept", "epoch", "split", "grade", "pc1"])
+
+
+def prior(record: Record) -> pd.DataFrame:
+    """The fitted AGGD, a row for each coordinate."""
+    return pd.DataFrame({n: record.arrays[f"prior/{n}"] for n in ("loc", "shape", "left", "right")})
+
+
+def autoencoders(records: list[Record]) -> pd.DataFrame:
+    """Squared error on the test split's normalised pixels, and the order of its latents."""
+    rows = []
+    for record in records:
+        row = {"recipe": record.job.arm, "seed": record.job.seed}
+        row["reconstruction_error"] = record.arrays["errors/decoder"].mean()
+        row["mean_image_error"] = record.arrays["errors/mean"].mean()
+        if "components/kept" in record.arrays:
+            tested = latent_rows(record).query("split == 'test'")
+            z = record.arrays["components/kept"][tested.index]
+            row["grade_order"] = grade_order(z, tested["grade"])
+            row["variance_in_two_components"] = record.arrays["explained/kept"][:2].sum()
+        rows.append(row)
+    return pd.DataFrame(rows)
+
+
+def confusions(scale: Scale) -> pd.DataFrame:
+    """How many test eyes of each true grade got each grade, in seed 0."""
+    rows = []
+    for record in (record for record in scale.records if record.job.seed == 0):
+        for task in record.tasks("home"):
+            _, truth, p = record.answers("home", task)
+            counts = np.ndenumerate(confusion(truth, p.argmax(1), p.shape[1]))
+            rows += [(record.job.arm, task, *cell, count) for cell, count in counts if count]
+    return pd.DataFrame(rows, columns=["recipe", "task", "truth", "predicted", "eyes"])
+
+
+def write_insides(scale: Scale, folder: Path) -> None:
+    if ("cap-wae", 0) not in scale.repeats:
+        return
+    (cap_wae,) = scale.repeats["cap-wae", 0]
+    with_decoder = [record for record in scale.records if record.job.arm in AUTOENCODERS]
+    tables = {
+        "history": history(scale),
+        "latents": latents([record for record in with_decoder if record.job.seed == 0]),
+        "prior": prior(cap_wae),
+        "autoencoders": autoencoders(with_decoder),
+        "confusions": confusions(scale),
+    }
+    for name, table in tables.items():
+        table.to_csv(folder / f"paper-{name}.csv", index=False, float_format="%.4g")
+    # What the decoder draws from each grade's mean latent, which is no one's eye.
+    Image.fromarray(np.hstack(cap_wae.arrays["decoded"])).save(folder / "paper-decoded.png")
