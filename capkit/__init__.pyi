@@ -3,6 +3,7 @@ from . import evaluation as evaluation
 from . import explorers as explorers
 from . import objectives as objectives
 from . import plots as plots
+from .cap_wae import CapWaeLoss as CapWaeLoss
 from .data.audit import Audit as Audit
 from .data.audit import audit as audit
 from .data.catalogue import load as load
@@ -16,8 +17,7 @@ from .evaluation import grading_costs as grading_costs
 from .evaluation import intervals as intervals
 from .evaluation import score as score
 from .evaluation import with_temperature as with_temperature
-from .methods.base import Method as Method
-from .methods.cap_wae import CapWaeLoss as CapWaeLoss
+from .method import Method as Method
 from .objectives import AGGD as AGGD
 from .objectives import DawLoss as DawLoss
 from .objectives import MaocLoss as MaocLoss
@@ -26,17 +26,17 @@ from .objectives import daw_loss as daw_loss
 from .objectives import gamma_schedule as gamma_schedule
 from .objectives import mmd2 as mmd2
 from .objectives import soft_labels as soft_labels
+from .runs.devices import choose_device as choose_device
+from .runs.estimate import estimate as estimate
+from .runs.estimator import OrdinalClassifier as OrdinalClassifier
+from .runs.run import Run as Run
+from .runs.run import compare as compare
+from .runs.run import open_run as open_run
+from .runs.snapshot import Snapshot as Snapshot
+from .runs.train import train as train
 from .studies.results import Study as Study
 from .studies.results import open_study as open_study
 from .studies.running import rerun as rerun
 from .studies.running import study as study
-from .training.devices import choose_device as choose_device
-from .training.estimate import estimate as estimate
-from .training.estimator import OrdinalClassifier as OrdinalClassifier
-from .training.run import Run as Run
-from .training.run import compare as compare
-from .training.run import open_run as open_run
-from .training.snapshot import Snapshot as Snapshot
-from .training.train import train as train
 
 __version__: str

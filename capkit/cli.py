@@ -16,7 +16,7 @@ import typer
 
 import capkit
 from capkit.course.lessons import copy_lessons, find_lesson, lessons
-from capkit.messages import memory_advice
+from capkit.utils.messages import memory_advice
 
 WORDS = {"true": "true", "false": "false", "none": "null"}
 DATA_HELP = "A name such as simulated or idrid, a folder, or a label table."
@@ -153,7 +153,7 @@ def predict(
 ) -> None:
     """Grade photographs. The exit status is 1 if any could not be read; the rest are graded."""
     from capkit.data.photographs import find_photographs
-    from capkit.training.export import check_target, write_predictions
+    from capkit.runs.export import check_target, write_predictions
 
     with _one_message():
         grader = capkit.open_run(run)

@@ -17,25 +17,30 @@ MODULES = {
     ".".join(file.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): file
     for file in sorted(PACKAGE.rglob("*.py"))
 }
-MAY_IMPORT = {
-    "objectives": set(),
-    "data": {"__version__"},
-    "evaluation": set(),
-    "methods": {"objectives"},
-    "studies": {"data", "evaluation", "methods", "training"},
-    "training": {"objectives", "data", "evaluation", "methods", "__version__"},
-}
+KIT = ["objectives", "method", "loop", "cap_wae", "detach"]
+# Each may import only those before it.
+LAYERS = [
+    *("__version__", *KIT, "utils", "data", "evaluation", "zoo", "clinic", "runs", "studies"),
+    *("plots", "explorers", "course", "cli", "__main__"),
+]
 
 
-@pytest.mark.parametrize("layer", MAY_IMPORT)
+def imported_by(file):
+    for node in ast.walk(ast.parse(file.read_bytes())):
+        if isinstance(node, ast.ImportFrom):
+            for alias in node.names:
+                named = f"{node.module}.{alias.name}"
+                yield named if named in MODULES or node.module == "capkit" else node.module
+        elif isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+
+
+@pytest.mark.parametrize("layer", LAYERS[1:])
 def test_imports_point_one_way(layer):
-    for file in (PACKAGE / layer).glob("*.py"):
-        for node in ast.walk(ast.parse(file.read_bytes())):
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("capkit"):
-                used = f"{node.module}.{node.names[0].name}".split(".")[1]
-                assert used in MAY_IMPORT[layer] | {layer, "messages", "storage"}, (
-                    f"{file} imports {used}"
-                )
+    for name, file in MODULES.items():
+        if name.split(".")[1:2] == [layer]:
+            used = {each.split(".")[1] for each in imported_by(file) if each.startswith("capkit.")}
+            assert not used & set(LAYERS[LAYERS.index(layer) + 1 :]), name
 
 
 def test_the_command_line_needs_no_torch_and_training_no_jupyter():
@@ -55,8 +60,8 @@ def test_every_public_name_exists_and_is_in_the_reference():
 
 
 def test_every_recipe_and_setting_is_documented():
-    from capkit.training.config import Settings, declared
-    from capkit.training.recipes import RECIPES
+    from capkit.runs.config import Settings, declared
+    from capkit.zoo.recipes import RECIPES
 
     page = (PACKAGE.parent / "docs" / "settings.md").read_text(encoding="utf-8")
     owners = {Settings, *(recipe.method for recipe in RECIPES.values())}
@@ -65,13 +70,7 @@ def test_every_recipe_and_setting_is_documented():
 
 
 def test_no_modules_import_each_other_in_a_circle():
-    imports = {}
-    for name, file in MODULES.items():
-        imports[name] = set()
-        for node in ast.walk(ast.parse(file.read_bytes())):
-            if isinstance(node, ast.ImportFrom):
-                named = (f"{node.module}.{alias.name}" for alias in node.names)
-                imports[name] |= {each if each in MODULES else node.module for each in named}
+    imports = {name: set(imported_by(file)) for name, file in MODULES.items()}
     graphlib.TopologicalSorter(imports).prepare()  # raises on a cycle
 
 

@@ -13,8 +13,8 @@ from PIL import Image
 from capkit.data.dataset import Dataset
 from capkit.data.photographs import prepare
 from capkit.evaluation.arrays import as_floats
-from capkit.messages import unknown_name
-from capkit.storage import lessons_folder, replacing
+from capkit.utils.messages import unknown_name
+from capkit.utils.storage import lessons_folder, replacing
 
 MOST_PHOTOGRAPHS, SIDE = 300, 448
 UNSOLVED = "Not solved yet. Replace the ... and run the cell again."

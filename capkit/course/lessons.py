@@ -3,8 +3,8 @@
 import shutil
 from pathlib import Path
 
-from capkit.messages import unknown_name
-from capkit.storage import lessons_folder
+from capkit.utils.messages import unknown_name
+from capkit.utils.storage import lessons_folder
 
 
 def lessons(folder: Path | None = None) -> list[Path]:

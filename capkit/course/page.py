@@ -14,10 +14,10 @@ from capkit.data.catalogue import _name_of, load
 from capkit.data.dataset import Dataset
 from capkit.data.simulated import FEW_HARDER, HARDER
 from capkit.evaluation.arrays import as_floats
-from capkit.messages import unknown_name
-from capkit.storage import lessons_folder
-from capkit.training.config import checked
-from capkit.training.recipes import PRESETS
+from capkit.runs.config import checked
+from capkit.utils.messages import unknown_name
+from capkit.utils.storage import lessons_folder
+from capkit.zoo.recipes import PRESETS
 
 
 def begin(data: str, preset: str, seed: int, *, harder: bool = False, **switches: Any) -> Dataset:

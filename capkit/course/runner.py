@@ -12,8 +12,8 @@ import nbformat
 import papermill
 from nbclient.exceptions import CellTimeoutError, DeadKernelError
 
-from capkit.messages import unknown_name
-from capkit.storage import replacing
+from capkit.utils.messages import unknown_name
+from capkit.utils.storage import replacing
 
 WIDGET = "application/vnd.jupyter.widget-view+json"
 # Run after an exercise's solution, which is then put back for the cells that follow.

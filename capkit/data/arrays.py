@@ -12,8 +12,8 @@ from PIL import Image
 from capkit.data.listing import Entry
 from capkit.data.names import split_within
 from capkit.data.workbooks import cell_text
-from capkit.messages import memory_advice
-from capkit.storage import cache_folder, replacing
+from capkit.utils.messages import memory_advice
+from capkit.utils.storage import cache_folder, replacing
 
 
 def entries_in(path: Path) -> list[Entry]:

@@ -11,7 +11,7 @@ import pandas as pd
 from capkit.data.cache import surveyed
 from capkit.data.catalogue import Source, load, read
 from capkit.data.dataset import Dataset
-from capkit.messages import memory_advice
+from capkit.utils.messages import memory_advice
 
 HEADINGS = {
     "missing": "Missing files",

@@ -19,8 +19,8 @@ from scipy.spatial import KDTree
 from capkit.data.faults import summarised
 from capkit.data.formats import may_be_revised
 from capkit.data.photographs import THUMBNAIL, Pixels, brightness, prepare
-from capkit.messages import memory_advice, progress_bar, some_of
-from capkit.storage import cache_folder, replacing
+from capkit.utils.messages import memory_advice, progress_bar, some_of
+from capkit.utils.storage import cache_folder, replacing
 
 PREPARATION = 1  # raise when `prepare` changes its output
 USUAL_SIZE = 224  # looking for copies at this size also fills the cache for most runs

@@ -17,8 +17,8 @@ from capkit.data.names import plain
 from capkit.data.published import PUBLISHED, Published
 from capkit.data.simulated import simulate
 from capkit.data.tables import FRAME_NAME
-from capkit.messages import unknown_name
-from capkit.storage import data_home
+from capkit.utils.messages import unknown_name
+from capkit.utils.storage import data_home
 
 NAMES = ("auto", "simulated", *PUBLISHED)
 USUAL_FOLDS = 5

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from capkit.data.formats import SUFFIXES
 from capkit.data.names import folded, plain, split_named
 from capkit.data.scales import found_scale, is_ungraded
-from capkit.messages import unknown_name
+from capkit.utils.messages import unknown_name
 
 Named = Mapping[str, str | bool | None]  # for each role: its header, None to look, False to skip
 Cells = Callable[[int], list[str]]  # the text under a header, by its position

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import pandas as pd
 
 from capkit.data.mistakes import KINDS, check_number, mislabelled
-from capkit.messages import unknown_name
+from capkit.utils.messages import unknown_name
 
 SPLITS = ("train", "validation", "test")
 

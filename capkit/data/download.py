@@ -15,8 +15,8 @@ import requests
 from capkit import __version__
 from capkit.data.catalogue import published_named
 from capkit.data.published import Archive
-from capkit.messages import progress_bar
-from capkit.storage import data_home
+from capkit.utils.messages import progress_bar
+from capkit.utils.storage import data_home
 
 ZENODO = "https://zenodo.org"
 # Zenodo refuses the default name of `requests`, and asks each client for its own.

@@ -11,7 +11,7 @@ from pathlib import Path
 from capkit.data.formats import OTHER_PICTURES, SUFFIXES, USUAL
 from capkit.data.names import folded, plain, split_named, whole_number
 from capkit.data.photographs import photographs_in
-from capkit.messages import some_of
+from capkit.utils.messages import some_of
 
 PICTURES = SUFFIXES + OTHER_PICTURES
 SAME_FORMAT = {".jpeg": ".jpg", ".tiff": ".tif", ".dicom": ".dcm"}

@@ -10,7 +10,7 @@ from capkit.data.listing import Entry, Listing, ScaleReader, listed, scale_notes
 from capkit.data.names import plain, split_named, split_within
 from capkit.data.photographs import photographs_in
 from capkit.data.scales import found_scale
-from capkit.messages import some_of
+from capkit.utils.messages import some_of
 
 # Numbered, but not grades.
 BATCHES = r"(batch|part|images?|set|fold|site|visit|day|week|patient|subject|case|pt?) \d+|\d{3,}"

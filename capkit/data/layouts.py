@@ -12,7 +12,7 @@ from capkit.data.names import folded, plain, split_within
 from capkit.data.photographs import is_hidden
 from capkit.data.scales import is_ungraded
 from capkit.data.tables import TABLES, NoHeaderError, Table, first_cells, joined, read_table
-from capkit.messages import some_of
+from capkit.utils.messages import some_of
 
 MOST_TABLES = 20  # any more are notes on single photographs
 FEWEST_PLACEHOLDERS = 20

@@ -13,7 +13,7 @@ from capkit.data.formats import why_unread
 from capkit.data.names import folded, split_named, whole_number
 from capkit.data.scales import BROKEN, Scale, is_ungraded
 from capkit.data.tables import Table
-from capkit.messages import some_of
+from capkit.utils.messages import some_of
 
 SCALE_KEYWORDS = {"dr": "grades", "dme": "dme_grades"}
 IS_BROKEN = "is a formula that failed or was never calculated. Mend it in a spreadsheet, and save."

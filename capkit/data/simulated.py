@@ -15,8 +15,8 @@ from capkit.data.dataset import Dataset
 from capkit.data.mistakes import check_number, mislabelled
 from capkit.data.painting import CAMERAS, Lesions, paint
 from capkit.data.scales import DME_GRADES, DR_GRADES
-from capkit.messages import progress_bar, unknown_name
-from capkit.storage import cache_folder, replacing
+from capkit.utils.messages import progress_bar, unknown_name
+from capkit.utils.storage import cache_folder, replacing
 
 PAINTING = 1  # raise when `paint` changes its output
 FEWEST_TRAIN, FEWEST_TEST = 15, 5

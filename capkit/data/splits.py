@@ -15,7 +15,7 @@ from scipy.cluster.hierarchy import DisjointSet
 from capkit.data.cache import surveyed
 from capkit.data.dataset import Dataset
 from capkit.data.scales import MERGES
-from capkit.messages import some_of
+from capkit.utils.messages import some_of
 
 TEST_SHARE = 0.2
 

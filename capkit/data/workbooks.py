@@ -11,7 +11,7 @@ from zipfile import ZipFile
 import numpy as np
 from python_calamine import CalamineError, CalamineWorkbook
 
-from capkit.messages import unknown_name
+from capkit.utils.messages import unknown_name
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 UNCALCULATED = "#FORMULA!"  # written by a program, and never opened in a spreadsheet

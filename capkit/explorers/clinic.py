@@ -11,16 +11,16 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.patches import Rectangle
 
+from capkit.clinic.screening import Screening, predictive_values
 from capkit.evaluation import confusion
-from capkit.evaluation.screening import Screening, predictive_values
 from capkit.explorers.explorer import Explorer, Scene, slider
-from capkit.methods.lesions import LESIONS
 from capkit.plots.runs import LESION_COLOURS, draw_evidence, draw_lesions
 from capkit.plots.style import GREY, SERIES, grade_colours, key, label, name_ticks, panels
 from capkit.plots.tables import draw_heat_map
+from capkit.zoo.lesion_probe import LESIONS
 
 if TYPE_CHECKING:
-    from capkit.training.run import Run
+    from capkit.runs.run import Run
 
 PEOPLE = 1000
 OUTCOMES = {

@@ -12,9 +12,9 @@ from capkit.data.cache import cached_photographs
 from capkit.data.dataset import Dataset
 from capkit.data.splits import with_validation
 from capkit.evaluation.scores import weighted_scores
-from capkit.training.config import configure
-from capkit.training.grader import new_stem
-from capkit.training.hardware import choose_device
+from capkit.runs.config import configure
+from capkit.runs.grader import new_stem
+from capkit.runs.hardware import choose_device
 
 EPOCHS = 100
 VALIDATION_FRACTION = 0.25  # more than a run's, since one split has to rank a whole map

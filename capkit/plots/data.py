@@ -14,7 +14,6 @@ from capkit.data.audit import knows_patients
 from capkit.data.dataset import Dataset
 from capkit.data.photographs import prepare
 from capkit.evaluation.arrays import to_numpy
-from capkit.messages import unknown_name
 from capkit.plots.style import (
     SERIES,
     blank_figure,
@@ -24,6 +23,7 @@ from capkit.plots.style import (
     name_ticks,
     panels,
 )
+from capkit.utils.messages import unknown_name
 
 if TYPE_CHECKING:
     from capkit import Audit

@@ -14,8 +14,6 @@ from numpy.typing import ArrayLike
 
 from capkit import evaluation
 from capkit.evaluation.arrays import as_floats, as_grades, to_numpy
-from capkit.messages import unknown_name
-from capkit.methods.lesions import LESIONS
 from capkit.plots.data import photographs
 from capkit.plots.style import (
     GREY,
@@ -30,9 +28,11 @@ from capkit.plots.style import (
     panels,
 )
 from capkit.plots.tables import draw_heat_map, draw_lines, estimates
+from capkit.utils.messages import unknown_name
+from capkit.zoo.lesion_probe import LESIONS
 
 if TYPE_CHECKING:
-    from capkit.training.run import Run
+    from capkit.runs.run import Run
 
 LESION_COLOURS = ("#00D9FF", "#1F4FFF", "#22DD22", "#E860FF")  # none is a retina's
 

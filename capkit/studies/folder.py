@@ -8,9 +8,9 @@ from typing import Any
 
 import pandas as pd
 
+from capkit.runs.export import as_text
+from capkit.runs.folder import CONFIG, PREDICTIONS, RunFolder
 from capkit.studies.plan import Cell
-from capkit.training.export import as_text
-from capkit.training.folder import CONFIG, PREDICTIONS, RunFolder
 
 FORMAT = 1
 MARKER, SCORES, FAILURES = "study.json", "scores.csv", "failures.csv"

@@ -6,10 +6,10 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
-from capkit.messages import unknown_name
-from capkit.storage import lessons_folder
 from capkit.studies.plan import Design, labelled
-from capkit.training.recipes import CAP_WAE_PAPER
+from capkit.utils.messages import unknown_name
+from capkit.utils.storage import lessons_folder
+from capkit.zoo.recipes import CAP_WAE_PAPER
 
 LADDER = [
     *("vae-kl", "vae-kl-as", "wae-mmd", "wae-mmd-as"),

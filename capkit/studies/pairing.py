@@ -13,9 +13,9 @@ from scipy import stats
 from scipy.cluster.hierarchy import DisjointSet
 
 from capkit.evaluation.scores import Floats, mean_of_replicates, weighted_recall, weighted_scores
+from capkit.runs.folder import PREDICTIONS
+from capkit.runs.predictions import answers
 from capkit.studies.folder import EXTERNAL, GROUPS
-from capkit.training.folder import PREDICTIONS
-from capkit.training.predictions import answers
 
 RESAMPLES = 500  # only their variance is used
 OF_PREDICTIONS = (

@@ -11,11 +11,11 @@ from typing import Any
 from capkit.data import splits
 from capkit.data.catalogue import load
 from capkit.data.dataset import Dataset
-from capkit.messages import unknown_name
-from capkit.methods.base import Method
-from capkit.training.config import Config, Settings, checked, configure, declared
-from capkit.training.grader import untrained_method
-from capkit.training.hardware import Hardware
+from capkit.method import Method
+from capkit.runs.config import Config, Settings, checked, configure, declared
+from capkit.runs.grader import untrained_method
+from capkit.runs.hardware import Hardware
+from capkit.utils.messages import unknown_name
 
 MOST_RUNS = 100_000
 OWN_PATIENT = "own_patient"  # of an external set, whose column `patient` is the training set's

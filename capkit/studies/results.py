@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from capkit.messages import unknown_name
+from capkit.runs.folder import RunFolder
+from capkit.runs.run import HEADLINE_SCORES
 from capkit.studies import pairing
 from capkit.studies.folder import FAILURES, SCORES, StudyFolder
-from capkit.training.folder import RunFolder
-from capkit.training.run import HEADLINE_SCORES
+from capkit.utils.messages import unknown_name
 
 KEYS = ["data", "recipe", "seed", "fold"]
 DESCRIBED = ("encoder", "size", "frozen", "epochs")  # settings that `table` always has

@@ -18,23 +18,23 @@ from tqdm import tqdm
 from capkit.data.cache import Photographs, cached_photographs
 from capkit.data.catalogue import load
 from capkit.data.dataset import Dataset
-from capkit.messages import progress_bar, unknown_name
-from capkit.methods.base import Method
+from capkit.method import Method
+from capkit.runs import folder as files
+from capkit.runs import identity
+from capkit.runs.devices import choose_device
+from capkit.runs.folder import RunFolder
+from capkit.runs.grader import new_stem
+from capkit.runs.hardware import launched
+from capkit.runs.released import RELEASED_ENCODER, with_released_weights
+from capkit.runs.run import Run
+from capkit.runs.train import train, train_run
 from capkit.studies.folder import Record, StudyFolder
 from capkit.studies.named import named_design, named_studies
 from capkit.studies.plan import Cell, Design, Entries, cells_of, dealt_again, fold_of
 from capkit.studies.results import Study
 from capkit.studies.scoring import scored
-from capkit.training import folder as files
-from capkit.training import identity
-from capkit.training.devices import choose_device
-from capkit.training.folder import RunFolder
-from capkit.training.grader import new_stem
-from capkit.training.hardware import launched
-from capkit.training.recipes import RECIPES
-from capkit.training.released import RELEASED_ENCODER, with_released_weights
-from capkit.training.run import Run
-from capkit.training.train import train, train_run
+from capkit.utils.messages import progress_bar, unknown_name
+from capkit.zoo.recipes import RECIPES
 
 RUNS_PER_WORKER = 6  # starting another process takes as long as a few small runs
 

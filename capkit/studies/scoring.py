@@ -12,12 +12,12 @@ from capkit.data.cache import surveyed
 from capkit.data.dataset import Dataset
 from capkit.data.splits import patient_groups
 from capkit.evaluation.scores import weighted_recall
-from capkit.methods.base import Tensors
+from capkit.method import Tensors
+from capkit.runs.folder import RunFolder
+from capkit.runs.predictions import answers, graded_table
+from capkit.runs.run import Run
 from capkit.studies.folder import EXTERNAL, GROUPS, Record
 from capkit.studies.plan import OWN_PATIENT, Cell, Part
-from capkit.training.folder import RunFolder
-from capkit.training.predictions import answers, graded_table
-from capkit.training.run import Run
 
 
 def scored(cell: Cell, run: Run) -> Record:

@@ -20,7 +20,7 @@ from nbgrader.coursedir import CourseDirectory
 from nbgrader.utils import is_grade, is_solution
 from traitlets.config import Config
 
-from capkit.training.export import as_text
+from capkit.runs.export import as_text
 
 MASTERS = Path(__file__).parent
 app = typer.Typer(add_completion=False)

@@ -16,10 +16,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from capkit.data.photographs import retina_box
-from capkit.methods import dinov2, lesions
-from capkit.methods.encoders import CPU, Encoder
-from capkit.training.hardware import choose_precision
-from capkit.training.inputs import normalise
+from capkit.runs.hardware import choose_precision
+from capkit.runs.inputs import normalise
+from capkit.zoo import dinov2
+from capkit.zoo import lesion_probe as lesions
+from capkit.zoo.encoders import CPU, Encoder
 
 IN_GRADING_TEST = ("IDRiD_09", "IDRiD_22", "IDRiD_31")  # they must teach nothing
 SUFFIXES = ("MA", "HE", "EX", "SE")  # of the masks, in the order of lesions.LESIONS

@@ -15,10 +15,10 @@ import pandas as pd
 from claims import judged
 
 import capkit
+from capkit.runs.folder import PREDICTIONS, RunFolder
 from capkit.studies.folder import Record, StudyFolder
 from capkit.studies.named import TABLES, named_studies
 from capkit.studies.plan import cells_of
-from capkit.training.folder import PREDICTIONS, RunFolder
 
 ON_DINOV2 = ["folds", "official-split"]
 OTHERS = ["frozen", "end-to-end", "shifts", "mistakes", "recommendation", "lesions-test"]

@@ -12,7 +12,7 @@ from capkit.data.dataset import Dataset
 from capkit.data.splits import fold_numbers, with_validation
 from capkit.studies.named import LADDER, STEPS_TO_DETACH, each, loss_study
 from capkit.studies.plan import Design, fold_of
-from capkit.training.recipes import RECIPES, RECOMMENDED
+from capkit.zoo.recipes import RECIPES, RECOMMENDED
 
 REPLICATED = ["idrid", "zenodo-dr-7"]
 FOLDS = 5

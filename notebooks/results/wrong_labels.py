@@ -22,8 +22,8 @@ from capkit.data.cache import cached_photographs
 from capkit.data.scales import DR_GRADES, MERGES, SEVEN_GRADES
 from capkit.explorers import curriculum, labels
 from capkit.explorers.heads import Eyes, frozen_eyes, qwk_by_epoch, train_head
-from capkit.training.inputs import standardisation
-from capkit.training.recipes import RECOMMENDED
+from capkit.runs.inputs import standardisation
+from capkit.zoo.recipes import RECOMMENDED
 
 TABLE = Path(__file__).with_name("wrong-labels.csv")
 FOLDS, REPEATS, VALIDATION_FRACTION = 5, 4, 0.15

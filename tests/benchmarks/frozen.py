@@ -6,8 +6,8 @@ import time
 import pandas as pd
 
 import capkit
-from capkit.training.config import configure
-from capkit.training.recipes import RECIPES
+from capkit.runs.config import configure
+from capkit.zoo.recipes import RECIPES
 
 for data in map(capkit.load, sys.argv[1:]):
     seconds = {}

@@ -11,7 +11,7 @@ import tempfile
 import time
 
 import capkit
-from capkit.training.recipes import RECIPES
+from capkit.zoo.recipes import RECIPES
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("preset")

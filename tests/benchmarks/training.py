@@ -25,12 +25,12 @@ from torchvision import transforms
 import capkit
 from capkit.data.photographs import find_photographs
 from capkit.data.scales import DME_GRADES, DR_GRADES
-from capkit.methods.encoders import IMAGENET
-from capkit.training.config import configure
-from capkit.training.grader import untrained_method
-from capkit.training.hardware import Hardware, choose_device, choose_precision
-from capkit.training.loop import Trainer
-from capkit.training.train import train
+from capkit.runs.config import configure
+from capkit.runs.grader import untrained_method
+from capkit.runs.hardware import Hardware, choose_device, choose_precision
+from capkit.runs.train import train
+from capkit.runs.trainer import Trainer
+from capkit.zoo.encoders import IMAGENET
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("folder", type=Path)

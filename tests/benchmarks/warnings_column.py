@@ -14,8 +14,9 @@ import numpy as np
 from PIL import Image, ImageFilter
 
 import capkit
+from capkit.clinic import doubts as trust
 from capkit.data.photographs import prepare
-from capkit.training import train, trust
+from capkit.runs import train
 
 warnings.filterwarnings("ignore", "Found no retina's edge")
 spent = Counter()

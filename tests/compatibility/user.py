@@ -16,7 +16,7 @@ import typer
 import capkit
 import capkit.course
 from capkit.cli import app
-from capkit.training.recipes import RECIPES
+from capkit.zoo.recipes import RECIPES
 
 SMALL = {"preset": "smoke", "size": 32, "epochs": 3, "device": "cpu", "progress": False}
 STUDY = {"seeds": 1, "frozen": True} | SMALL

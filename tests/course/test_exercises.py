@@ -7,7 +7,7 @@ from nbformat.v4 import new_code_cell, new_markdown_cell
 
 from capkit.course import check, choose
 from capkit.course.runner import _with_solutions
-from capkit.storage import lessons_folder
+from capkit.utils.storage import lessons_folder
 
 
 @pytest.mark.parametrize("file", sorted(lessons_folder().glob("answers/*.toml")), ids=str)

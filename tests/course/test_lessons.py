@@ -113,7 +113,7 @@ def test_the_first_lesson_clears_its_floor_on_idrid_and_an_untrained_model_does_
     [
         ("03", "objectives/soft_labels.py", "gap < 0, left, right", "gap < 0, right, left"),
         ("04", "objectives/daw.py", "gamma * log_p).detach()", "gamma * log_p)"),
-        ("07", "methods/detach.py", "else f.detach()", "else f"),
+        ("07", "detach.py", "else f.detach()", "else f"),
         (
             "04",
             "objectives/daw.py",

@@ -8,7 +8,7 @@ import pytest
 from sklearn.metrics import precision_score, recall_score, roc_auc_score
 
 import capkit
-from capkit.evaluation import screening
+from capkit.clinic import screening
 from capkit.explorers.clinic import screened
 
 

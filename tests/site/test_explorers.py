@@ -22,8 +22,8 @@ from scipy.spatial.distance import cdist
 
 import capkit
 from capkit import explorers
+from capkit.clinic.screening import Screening, roc, screening_scores
 from capkit.data.simulated import HARDER
-from capkit.evaluation.screening import Screening, roc, screening_scores
 from capkit.explorers import curriculum, heads, labels
 
 pytestmark = pytest.mark.browser

@@ -4,10 +4,10 @@ import pytest
 from replication import epoch_chosen_on_test
 
 import capkit
+from capkit.runs.config import configure
 from capkit.studies.named import TABLES, named_design, named_studies
 from capkit.studies.plan import labelled
-from capkit.training.config import configure
-from capkit.training.recipes import RECIPES
+from capkit.zoo.recipes import RECIPES
 
 
 def settings_of(name):

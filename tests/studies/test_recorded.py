@@ -11,7 +11,7 @@ import capkit
 from capkit.course import recorded
 from capkit.studies.named import named_studies
 from capkit.studies.plan import labelled
-from capkit.training.recipes import RECIPES
+from capkit.zoo.recipes import RECIPES
 
 KEYS = ["data", "recipe", "split", "task"]
 

@@ -15,8 +15,8 @@ from typer.testing import CliRunner
 import capkit
 from capkit.cli import app
 from capkit.data.scales import SEVEN_GRADES
+from capkit.runs.train import train_run
 from capkit.studies import running
-from capkit.training.train import train_run
 
 SMALL = {"preset": "smoke", "size": 32, "epochs": 2, "device": "cpu", "progress": False}
 
@@ -85,7 +85,7 @@ def test_a_row_runs_again_from_its_settings(study):
 
 
 def test_a_float32_row_runs_again_in_float32_where_half_is_native(study, monkeypatch):
-    native = "capkit.training.hardware._processor_gains_by_bfloat16"
+    native = "capkit.runs.hardware._processor_gains_by_bfloat16"
     monkeypatch.setattr(native, lambda: False)
     row = study(["ce"], [("simulated", {"n": 60})], seeds=1, device="cpu").table.iloc[-1]
     monkeypatch.setattr(native, lambda: True)
@@ -225,7 +225,7 @@ def test_an_external_set_is_graded_on_the_coarser_scale(study, eyes, frozen):
 @pytest.mark.skipif(sys.platform == "win32", reason="needs fork")
 def test_a_killed_study_repeats_and_loses_nothing(study, eyes, tmp_path, trained):
     context, out = multiprocessing.get_context("forkserver"), tmp_path / "killed"
-    context.set_forkserver_preload(["capkit.training.train", "torch._dynamo"])
+    context.set_forkserver_preload(["capkit.runs.train", "torch._dynamo"])
     recipes, options = ["ce", "cap-wae"], SMALL | {"seeds": 3, "out": out}
     child = context.Process(target=capkit.study, args=(recipes, eyes), kwargs=options)
     child.start()

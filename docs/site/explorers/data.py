@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from capkit import explorers
+from capkit.clinic.screening import Screening, roc, screening_scores
 from capkit.data.scales import DR_GRADES
-from capkit.evaluation.screening import Screening, roc, screening_scores
 from capkit.explorers import clinic, curriculum, labels, latents
-from capkit.methods.lesions import LESIONS
 from capkit.objectives.mmd import IMQ_SCALES
 from capkit.plots.runs import LESION_COLOURS
+from capkit.zoo.lesion_probe import LESIONS
 
 GRIDS = Path(__file__).resolve().parents[3] / "notebooks/results/grids"
 Data = dict[str, Any]

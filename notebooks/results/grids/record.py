@@ -21,7 +21,7 @@ import numpy as np
 from PIL import Image
 
 from capkit import Dataset, Run
-from capkit.evaluation.screening import Screening
+from capkit.clinic.screening import Screening
 from capkit.explorers.curriculum import MAP_GAMMAS, MAP_SHARES, daw_head_numbers
 from capkit.explorers.heads import frozen_eyes
 from capkit.explorers.labels import soft_label_head_numbers

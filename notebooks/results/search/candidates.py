@@ -7,7 +7,7 @@ from heads import Committee, LastBlock, Learned
 from screen import Candidate, EndToEnd
 from views import View
 
-from capkit.methods.baselines import CornWithRegression
+from capkit.zoo.baselines import CornWithRegression
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from torch import Tensor, nn
 from torch.optim.swa_utils import AveragedModel
 from views import View, network
 
-from capkit.methods.base import Method, Setup, Tensors
-from capkit.methods.encoders import Neck
-from capkit.training.recipes import RECIPES
+from capkit.method import Method, Setup, Tensors
+from capkit.zoo.encoders import Neck
+from capkit.zoo.recipes import RECIPES
 
 
 class Committee(Method):

@@ -16,13 +16,13 @@ from views import View, covariances, places, statistics
 
 import capkit
 from capkit.data.splits import hold_out
-from capkit.methods.base import Method, Setup
-from capkit.methods.encoders import Neck
-from capkit.storage import cache_folder
-from capkit.training.config import configure
-from capkit.training.hardware import Hardware
-from capkit.training.inputs import FeatureInputs
-from capkit.training.loop import Examples, Trainer, best_epoch, evaluate
+from capkit.method import Method, Setup
+from capkit.runs.config import configure
+from capkit.runs.hardware import Hardware
+from capkit.runs.inputs import FeatureInputs
+from capkit.runs.trainer import Examples, Trainer, best_epoch, evaluate
+from capkit.utils.storage import cache_folder
+from capkit.zoo.encoders import Neck
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ import torch
 from candidates import ENTRIES
 from evidence import WAYS, Graded, gain, interval, merit, resampled
 
-from capkit.storage import cache_folder, replacing
+from capkit.utils.storage import cache_folder, replacing
 
 TABLE = Path(__file__).parents[1] / "search.csv"
 

@@ -15,9 +15,9 @@ from torch.nn import functional
 from torchvision.transforms.v2.functional import gaussian_blur
 
 from capkit.data.cache import cached_photographs
-from capkit.methods.encoders import Encoder, place
-from capkit.storage import cache_folder, replacing
-from capkit.training.inputs import normalise
+from capkit.runs.inputs import normalise
+from capkit.utils.storage import cache_folder, replacing
+from capkit.zoo.encoders import Encoder, place
 
 ENCODERS = {
     "resnet18": "resnet18.a1_in1k",

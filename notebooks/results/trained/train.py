@@ -20,11 +20,11 @@ from protocol import AUTOENCODERS, EARLY, SCALES, Job, other_clinic
 from sklearn.decomposition import PCA
 
 import capkit
-from capkit.storage import replacing
-from capkit.training.config import configure
-from capkit.training.devices import device_name
-from capkit.training.inputs import as_pixels
-from capkit.training.predictions import answers, graded_table
+from capkit.runs.config import configure
+from capkit.runs.devices import device_name
+from capkit.runs.inputs import as_pixels
+from capkit.runs.predictions import answers, graded_table
+from capkit.utils.storage import replacing
 
 Arrays = dict[str, np.ndarray]
 SPLITS = ("train", "validation", "test")

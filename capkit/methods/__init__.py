@@ -1,1 +1,0 @@
-"""Networks with their losses. Begin with `base`, then read `cap_wae` and `detach`."""

@@ -1,0 +1,294 @@
+"""One run's configuration: made once from a recipe, a preset and the user's settings."""
+
+import inspect
+import math
+import os
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from numbers import Integral, Real
+from types import NoneType, UnionType
+from typing import Any, Literal, get_args, get_origin
+
+import numpy as np
+
+from capkit.cap_wae import CapWae
+from capkit.data.dataset import Dataset
+from capkit.method import Method, Setup
+from capkit.utils.messages import unknown_name
+from capkit.zoo import lesion_probe as lesions
+from capkit.zoo.ablations import CapWaeVariant
+from capkit.zoo.baselines import WithLesions
+from capkit.zoo.encoders import TINY, check_encoder
+from capkit.zoo.recipes import (
+    ADAPTING,
+    FROZEN,
+    LIMITS,
+    NEEDS,
+    PRESETS,
+    RECIPES,
+    Recipe,
+    Values,
+)
+
+FROZEN_ALWAYS = {"augment": "none", "fixed_stages": 0}  # features are computed once
+KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """The settings of the loop, which every method shares. `capkit.train` explains each."""
+
+    task: str = "dr"
+    encoder: str = "resnet18.a1_in1k"
+    weights: str = "pretrained"
+    fixed_stages: int = 0
+    pooling: Literal["last", "stages", "mean-max", "lesions"] = "last"
+    frozen: bool = False
+    size: int = 224
+    augment: Literal["light", "strong", "none"] = "strong"
+    epochs: int = 7
+    batch_size: int = 16
+    lr: float = 1e-3
+    weight_decay: float = 1e-2
+    schedule: Literal["one-cycle", "plateau", "constant"] = "one-cycle"
+    patience_fraction: float = 0.07
+    clip: float = 0.0
+    keep: Literal["best", "last"] = "best"
+    validation_fraction: float = 0.15
+    device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
+    precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
+    start_from: str = ""
+
+    @property
+    def weights_file(self) -> str | None:
+        """The path of the encoder's weights, if they come from a file."""
+        return (
+            None if self.weights in ("pretrained", "random") else os.path.expanduser(self.weights)
+        )
+
+    def tasks(self, graded: tuple[str, ...] = ("dr", "dme")) -> tuple[str, ...]:
+        """The tasks that `task` names, on data that has these `graded`."""
+        return {"both": ("dr", "dme"), "all": graded}.get(self.task, (self.task,))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config:
+    """All that was chosen for a run. A method's settings stay apart from the loop's."""
+
+    recipe: str
+    method: type[Method] | None  # None in a stored run of a class that is not at hand
+    preset: str
+    seed: int
+    settings: Settings
+    method_settings: Values
+    warnings: Mapping[str, str] = field(default_factory=dict, repr=False)  # by setting
+
+    @property
+    def is_built_in(self) -> bool:
+        return self.method is not None and self.method.__module__.startswith("capkit.")
+
+    def build(self, setup: Setup) -> Method:
+        if self.method is None:
+            name = self.recipe
+            raise ValueError(f"{name} is not built in: pass it, as in open_run(…, method={name}).")
+        values = filled(self.method, self.method_settings)
+        papers = {name: values[name] for name in declared(CapWae) if name in values}
+        if self.method is CapWaeVariant and values == filled(CapWaeVariant, papers):
+            return CapWae(setup, **papers)  # no switch was touched
+        return self.method(setup, **values)
+
+    def tasks(self, data: Dataset) -> tuple[str, ...]:
+        """The tasks to learn, all of which `data` must have."""
+        tasks = self.settings.tasks(data.tasks)
+        for task in tasks:
+            if task in data.tasks:
+                continue
+            if task not in ("dr", "dme"):
+                raise unknown_name("task", task, [*data.tasks, "both", "all"])
+            raise ValueError(
+                f"{self.recipe} with task={self.settings.task!r} needs {task.upper()} grades, and "
+                f"{data.name} has none. Train a one-task recipe such as 'daw' or 'cap-wae' with "
+                f"task={data.tasks[0]!r}."
+            )
+        return tasks
+
+    def warnings_on(self, data: Dataset, chosen: Values) -> dict[str, str]:
+        """`warnings`, and one more if the data leave a `chosen` setting with nothing to do."""
+        name, found = "validation_fraction", dict(self.warnings)
+        if name in chosen and (data.table["split"] == "validation").any():
+            found[name] = f"{name} has no effect here. It needs data without a validation split."
+        return found
+
+    def to_json(self) -> dict[str, Any]:
+        """The settings are stored as one table, but for a method's that share a name with ours."""
+        ours = asdict(self.settings)
+        apart = {name: value for name, value in self.method_settings.items() if name in ours}
+        stored = {"recipe": self.recipe, "preset": self.preset, "seed": self.seed}
+        stored["settings"] = ours | dict(self.method_settings) | ours
+        return stored | ({"method_settings": apart} if apart else {})
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any], method: type[Method] | None) -> "Config":
+        if method is None and stored["recipe"] in RECIPES and "code" not in stored:
+            method = RECIPES[stored["recipe"]].method
+        values = filled(Settings, stored["settings"])
+        if len(stored["input_shape"]) == 3:  # the first release let a method's `size` replace this
+            values["size"] = stored["input_shape"][-1]
+        return cls(
+            recipe=stored["recipe"],
+            method=method,
+            preset=stored["preset"],
+            seed=stored["seed"],
+            settings=Settings(**values),
+            method_settings=stored["settings"] | stored.get("method_settings", {}),
+        )
+
+
+def configure(
+    recipe: str | type[Method], preset: str = "laptop", seed: int = 0, /, **chosen: Any
+) -> Config:
+    """Check every choice. The user's win over the recipe's, and those over the preset's."""
+    name, found = _find_recipe(recipe)
+    if preset not in PRESETS:
+        raise unknown_name("preset", preset, PRESETS)
+    theirs = declared(found.method)
+    for setting in chosen:
+        if setting not in theirs and setting not in declared(Settings):
+            raise unknown_name("setting", setting, [*declared(Settings), *theirs])
+    for_method = {key: value for key, value in chosen.items() if key in theirs}
+    for_loop = {key: value for key, value in chosen.items() if key not in theirs}
+
+    if "start_from" in for_loop:  # a Run, its folder, or None
+        first = for_loop["start_from"]
+        for_loop["start_from"] = getattr(first, "folder", first) or ""
+    defaults = _defaults(found, preset, for_loop)
+    values = filled(Settings, {**defaults, **for_loop})
+    if values["frozen"]:
+        if found.method.needs_maps:
+            kind = found.method.__name__
+            raise ValueError(f"{kind} attends to feature maps: it cannot be frozen.")
+        values |= FROZEN_ALWAYS
+    check_encoder(values["encoder"])
+    if values["pooling"] == "lesions" or found.method is WithLesions:
+        _check_lesions(values)
+    own = filled(found.method, defaults | for_method if _is_ours(found.method) else for_method)
+
+    warnings = _without_effect(for_loop, values, None)
+    warnings |= _without_effect(for_method, own, _declarer(found.method))
+    for key in for_method.keys() & values.keys():
+        warnings[key] = (
+            f"{key} is a keyword of {name}, so it went there, and capkit's own {key} stays "
+            f"{values[key]!r}. Rename your keyword to set both."
+        )
+    return Config(
+        recipe=name,
+        method=found.method,
+        preset=preset,
+        seed=checked("seed", seed, int),
+        settings=Settings(**values),
+        method_settings=own,
+        warnings=warnings,
+    )
+
+
+def _check_lesions(values: Values) -> None:
+    needed: dict[str, Any] = {"pooling": "lesions", "frozen": True}
+    if values["encoder"] not in TINY:
+        needed |= {"encoder": lesions.ENCODER, "size": lesions.SIZE}
+    if unmet := [f"{name}={value!r}" for name, value in needed.items() if values[name] != value]:
+        raise ValueError(
+            f"The lesion probe reads the patches of one frozen encoder, so it needs "
+            f"{' and '.join(unmet)}. The recipe 'recommended' has no such limit."
+        )
+
+
+def _find_recipe(recipe: str | type[Method]) -> tuple[str, Recipe]:
+    if isinstance(recipe, type) and issubclass(recipe, Method):
+        return recipe.__name__, Recipe(recipe)
+    if not isinstance(recipe, str) or recipe not in RECIPES:
+        raise unknown_name("recipe", recipe, RECIPES)
+    return recipe, RECIPES[recipe]
+
+
+def _defaults(recipe: Recipe, preset: str, chosen: Values) -> dict[str, Any]:
+    """What applies where the user is silent."""
+    sized = {**PRESETS[preset], **recipe.presets.get(preset, {})}
+    frozen = chosen.get("frozen", recipe.settings.get("frozen"))
+    for_mode = FROZEN[preset] if frozen else {}
+    for_start = ADAPTING if chosen.get("start_from") else {}
+    return {**sized, **_for_encoder(sized, chosen), **for_mode, **for_start, **recipe.settings}
+
+
+def _for_encoder(preset: Values, chosen: Values) -> dict[str, Any]:
+    """A preset's weights, fixed stages and pooling suit its own encoder, and maybe no other."""
+    changes: dict[str, Any] = {}
+    if "encoder" in chosen and chosen["encoder"] != preset.get("encoder"):
+        encoder = str(chosen["encoder"])
+        changes["weights"] = "random" if encoder in TINY else "pretrained"
+        same_stages = "resnet18" in encoder and "resnet18" in preset.get(
+            "encoder", Settings.encoder
+        )
+        if not same_stages:
+            changes["fixed_stages"] = 0
+            if preset.get("pooling") != "mean-max" or encoder in TINY:
+                changes["pooling"] = "last"
+    if chosen.get("weights") == "random":  # nothing is worth keeping
+        changes["fixed_stages"] = 0
+    return changes
+
+
+def _without_effect(chosen: Values, values: Values, method: type | None) -> dict[str, str]:
+    """A warning for each chosen setting that the others leave with nothing to do."""
+    found = {}
+    for need in NEEDS:
+        if need.method is method and not need.is_met(values):
+            for name in need.settings:
+                if name in chosen and (name, chosen[name]) not in FROZEN_ALWAYS.items():
+                    found[name] = f"{name} has no effect here. It needs {need.remedy}."
+    return found
+
+
+def _is_ours(owner: type) -> bool:
+    """Whether capkit declared these settings. Presets and limits do not touch a user's keywords."""
+    return _declarer(owner).__module__.startswith("capkit.")
+
+
+def _declarer(owner: type) -> type:
+    """The class whose `__init__` it has."""
+    return next(base for base in owner.__mro__ if "__init__" in vars(base))
+
+
+def declared(owner: type) -> dict[str, inspect.Parameter]:
+    """The arguments of `owner` that have a default, which are its settings."""
+    parameters = inspect.signature(owner, eval_str=True).parameters
+    return {name: p for name, p in parameters.items() if p.default is not p.empty}
+
+
+def filled(owner: type, given: Values) -> dict[str, Any]:
+    """Every setting of `owner`, from `given` or its default, checked."""
+    limits = LIMITS if _is_ours(owner) else {}
+    return {
+        name: checked(name, given.get(name, parameter.default), parameter.annotation, limits)
+        for name, parameter in declared(owner).items()
+    }
+
+
+def checked(name: str, value: Any, kind: Any, limits: Values = LIMITS) -> Any:
+    """`value` as a plain `kind`, or an error that names the setting."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(kind, UnionType) and get_args(kind)[1:] == (NoneType,):
+        return None if value is None else checked(name, value, get_args(kind)[0], limits)
+    if get_origin(kind) is Literal and value not in get_args(kind):
+        raise unknown_name(name, value, get_args(kind))
+    if kind not in KINDS:
+        return value
+    accepted: Any = {int: Integral, float: Real, str: str | os.PathLike}.get(kind, kind)
+    if not isinstance(value, accepted) or (isinstance(value, bool) and kind is not bool):
+        raise ValueError(f"{name} must be {KINDS[kind]}, not {value!r}.")
+    if name in limits:
+        low, high = limits[name]
+        if not (math.isfinite(value) and low <= value <= high):
+            allowed = f"at least {low}" if high == math.inf else f"from {low} to {high}"
+            raise ValueError(f"{name} must be {allowed}, not {value!r}.")
+    return kind(value)

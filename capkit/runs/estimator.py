@@ -1,0 +1,249 @@
+"""The recipes as a scikit-learn classifier, for any table of numbers."""
+
+import copy
+import warnings
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils import check_random_state
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from capkit.data.scales import found_scale
+from capkit.data.splits import hold_out
+from capkit.method import Method
+from capkit.runs.config import Config, configure, declared
+from capkit.runs.grader import feature_setup
+from capkit.runs.hardware import Hardware
+from capkit.runs.inputs import FeatureInputs
+from capkit.runs.trainer import Examples, Trainer, best_epoch, evaluate
+from capkit.utils.messages import some_of
+
+OF_PHOTOGRAPHS = (
+    "task",
+    "encoder",
+    "weights",
+    "fixed_stages",
+    "pooling",
+    "frozen",
+    "size",
+    "augment",
+    "start_from",
+)
+
+
+class OrdinalClassifier(ClassifierMixin, BaseEstimator):
+    """Any one-task recipe as a scikit-learn classifier, for a table of numbers or embeddings.
+
+    It trains as `capkit.train` does with `frozen=True`: it standardises the columns, holds out some
+    rows, and keeps the epoch with the best QWK on those. It writes no file.
+
+    Parameters
+    ----------
+    recipe : str or subclass of Method
+        Such as "cap-wae", "daw", "corn", "regression" or "ce".
+    order : list, optional
+        Every label, from the lowest to the highest. Without it, numbers go by size, an ordered
+        pandas Categorical by its order, and clinical names such as "Mild" by theirs. Other names
+        give a warning, and are sorted.
+    random_state : int, RandomState or None
+        Sets the validation rows and the training.
+    **settings
+        Those of `capkit.train` that do not concern photographs, such as `epochs` (30), `batch_size`
+        (32), `lr` (0.002), `validation_fraction` (0.15) or `gamma_end`. A grid search may set them.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        The labels in `y`, sorted as scikit-learn expects: the columns of `predict_proba`.
+    order_ : ndarray
+        The scale, from the lowest label to the highest.
+    history_ : DataFrame
+        As `Run.history`.
+    best_epoch_ : int
+    method_ : Method
+        The trained network.
+
+    Notes
+    -----
+    `cross_val_predict(…, method="predict_proba")` numbers text labels alphabetically before any
+    estimator sees them, which loses their order. Give it numbers.
+
+    Examples
+    --------
+    >>> import numpy as np, capkit
+    >>> X = np.random.default_rng(0).normal(size=(200, 3))
+    >>> y = np.array(["low", "middle", "high"])[np.digitize(X[:, 0], [-0.5, 0.5])]
+    >>> model = capkit.OrdinalClassifier("corn", order=["low", "middle", "high"], random_state=0)
+    >>> model.fit(X, y).predict([[-2, 0, 0], [2, 0, 0]]).tolist()
+    ['low', 'high']
+    """
+
+    def __init__(
+        self,
+        recipe: str | type[Method] = "cap-wae",
+        *,
+        order: Sequence[Any] | None = None,
+        random_state: int | np.random.RandomState | None = None,
+        **settings: Any,
+    ) -> None:
+        self.recipe, self.order, self.random_state = recipe, order, random_state
+        self._settings = settings
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The constructor's arguments by name, with the settings among them."""
+        return super().get_params(deep=False) | self._settings
+
+    def set_params(self, **params: Any) -> Self:
+        """Change any of the constructor's arguments or settings, and return the estimator."""
+        named = {
+            name: params.pop(name) for name in super().get_params(deep=False) if name in params
+        }
+        self._settings = self._settings | params
+        for name, value in named.items():
+            setattr(self, name, value)
+        return self
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Train on a table.
+
+        Parameters
+        ----------
+        X : array or DataFrame of shape (n, features)
+        y : array or Series of shape (n,)
+            Ordered labels.
+
+        Returns
+        -------
+        OrdinalClassifier
+            Itself.
+        """
+        config, order = self._configure(), self.order
+        if order is None and getattr(getattr(y, "dtype", None), "ordered", False):
+            order = list(y.dtype.categories)  # type: ignore[union-attr]
+        table, labels = validate_data(self, X, y, dtype=np.float64)
+        if order is None:
+            check_classification_targets(labels)
+        self.classes_ = np.unique(labels)
+        if len(self.classes_) < 2:
+            raise ValueError("y has one class, and grading needs two or more.")
+        self.order_ = np.asarray(_found_order(self.classes_) if order is None else order)
+        grades = self._grades(labels)
+
+        held = hold_out(
+            grades, np.arange(len(grades)), config.settings.validation_fraction, config.seed
+        )
+        training = np.flatnonzero(~held)
+        validation = np.flatnonzero(held) if held.any() else training  # one row of each grade
+        self.scaler_ = StandardScaler().fit(table[training])
+        counts = {"dr": np.bincount(grades[training], minlength=len(self.order_)).tolist()}
+        hardware = Hardware(config.settings)
+        examples = Examples(
+            FeatureInputs(self._features(table).float().to(hardware.device)),
+            {"dr": torch.tensor(grades, device=hardware.device)},
+            torch.tensor(training),
+            torch.tensor(validation),
+        )
+        with hardware.in_use(), torch.enable_grad():
+            torch.manual_seed(config.seed)
+            method = config.build(feature_setup(counts, table.shape[1], config.settings.epochs))
+            for history in Trainer(method, config.settings, hardware).fit(examples, config.seed):
+                if best_epoch(history, config.settings.keep) == len(history) - 1:
+                    best = copy.deepcopy(method.state_dict())
+        method.load_state_dict(best)
+        method.zero_grad()
+        # In float64, so that a row's answer does not depend on the rows that come with it.
+        self.method_ = method.cpu().double().eval()
+        self.history_ = pd.DataFrame(history)
+        self.best_epoch_ = best_epoch(history, config.settings.keep)
+        return self
+
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+        """The probability of each label.
+
+        Parameters
+        ----------
+        X : array or DataFrame of shape (n, features)
+
+        Returns
+        -------
+        ndarray of shape (n, labels)
+            Its columns are in the order of `classes_`.
+        """
+        check_is_fitted(self, "method_")
+        features = self._features(validate_data(self, X, dtype=np.float64, reset=False))
+        outputs = evaluate(
+            self.method_, FeatureInputs(features).batches(torch.arange(len(features)))
+        )
+        on_scale = self.method_.probabilities(outputs)["dr"].numpy(force=True)
+        # A label that is in `order` but was not in y is never an answer.
+        seen = on_scale[:, self._grades(self.classes_)].clip(np.finfo(float).tiny)
+        return seen / seen.sum(1, keepdims=True)
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """The likeliest label.
+
+        Parameters
+        ----------
+        X : array or DataFrame of shape (n, features)
+
+        Returns
+        -------
+        ndarray of shape (n,)
+        """
+        likeliest = self.predict_proba(X).argmax(1)
+        return self.classes_[likeliest]
+
+    def _configure(self) -> Config:
+        seed = self.random_state
+        if not isinstance(seed, int | np.integer):
+            seed = check_random_state(seed).randint(2**31)
+        is_class = isinstance(self.recipe, type)
+        for name in OF_PHOTOGRAPHS:
+            if name in self._settings and not (is_class and name in declared(self.recipe)):  # type: ignore[arg-type]
+                raise ValueError(f"{name} is a setting for photographs, and X is a table.")
+        config = configure(self.recipe, "laptop", int(seed), frozen=True, **self._settings)
+        if config.settings.task == "both":
+            raise ValueError(f"{config.recipe} grades two tasks, and y is one. Try 'daw'.")
+        if config.settings.pooling == "lesions":
+            raise ValueError("lesions reads photographs, and X is a table. Try 'recommended'.")
+        for message in config.warnings.values():
+            warnings.warn(message, stacklevel=3)
+        return config
+
+    def _features(self, table: np.ndarray) -> torch.Tensor:
+        return torch.tensor((table - self.scaler_.mean_) / self.scaler_.scale_)
+
+    def _grades(self, labels: np.ndarray) -> np.ndarray:
+        """Each label's place on the scale."""
+        scale = pd.Index(self.order_)
+        if not scale.is_unique:
+            raise ValueError(f"order lists a label twice: {some_of(scale)}.")
+        grades = scale.get_indexer(pd.Index(labels))
+        if (grades < 0).any():
+            raise ValueError(
+                f"y has labels that order lacks: {some_of(np.unique(labels[grades < 0]))}."
+            )
+        return grades
+
+
+def _found_order(classes: np.ndarray) -> list[Any]:
+    """Numbers by size, and names as a label table's would be read."""
+    if not isinstance(classes[0], str):
+        return list(classes)
+    places = found_scale(list(classes)).grades
+    if len(places) == len(classes):
+        return sorted(classes, key=places.__getitem__)
+    if len(classes) > 2:
+        warnings.warn(
+            f"These labels have no known order, and were sorted: {some_of(classes)}. "
+            "Give order=[…], from the lowest to the highest.",
+            stacklevel=3,
+        )
+    return list(classes)

@@ -1,0 +1,66 @@
+"""`start_from`: a finished run's grader goes on learning, from a few eyes of another clinic."""
+
+from capkit.data.dataset import Dataset
+from capkit.method import Method
+from capkit.runs import folder as files
+from capkit.runs.config import Config
+from capkit.runs.folder import RunFolder
+from capkit.runs.leaks import seen_by
+from capkit.utils.messages import some_of
+
+OF_THE_NETWORK = ("encoder", "size", "pooling", "frozen")
+
+
+def first_run(config: Config, data: Dataset) -> RunFolder:
+    """The folder that `start_from` names, if its grader can be adapted to these data."""
+    first = RunFolder(config.settings.start_from)
+    stored = first.config()
+    if not first.has(files.SCORES):
+        raise ValueError(f"start_from needs a finished run, and {first.path} is unfinished.")
+    if not first.has(files.WEIGHTS):
+        raise ValueError(f"start_from needs the weights, and {first.path} has not kept them.")
+
+    theirs = {"recipe": stored["recipe"]} | stored["settings"]
+    ours = {"recipe": config.recipe} | vars(config.settings)
+    if unlike := [name for name in ("recipe", *OF_THE_NETWORK) if theirs[name] != ours[name]]:
+        there, here = (", ".join(f"{n}={side[n]!r}" for n in unlike) for side in (theirs, ours))
+        raise ValueError(
+            f"{first.path} is another network: it has {there}, and this run has {here}. "
+            "Give the same, or leave start_from out."
+        )
+    for task in config.tasks(data):
+        _check_scale(task, stored["data"]["grade_names"], list(data.grade_names[task]))
+    tested = data.table.loc[data.table["split"] == "test", "path"].tolist()
+    if leaked := tested and seen_by(first, tested, config.settings.size, data.crop):
+        raise ValueError(
+            f"The run in start_from learned from {len(leaked)} of these test photographs, so they "
+            f"would flatter it: {some_of(leaked)}. Leave them out of the test split."
+        )
+    return first
+
+
+def _check_scale(task: str, scales: dict[str, list[str]], names: list[str]) -> None:
+    if task not in scales:
+        raise ValueError(
+            f"The run in start_from does not grade {task.upper()}. Set task={next(iter(scales))!r}."
+        )
+    theirs = scales[task]
+    # One scale has many spellings, but the same name at another place is another scale.
+    moved = any(name in theirs and theirs.index(name) != at for at, name in enumerate(names))
+    if len(theirs) != len(names) or moved:
+        raise ValueError(
+            f"The run in start_from grades {task.upper()} on another scale: {theirs} there, and "
+            f"{names} here. Load the data on its scale, or leave start_from out."
+        )
+
+
+def take_weights(method: Method, first: RunFolder) -> None:
+    """Heads for tasks that the new data lack are left behind."""
+    theirs, ours = first.read_tensors(files.WEIGHTS)[0], method.state_dict()
+    unlike = [n for n, value in ours.items() if n not in theirs or theirs[n].shape != value.shape]
+    if unlike:
+        raise ValueError(
+            f"{first.path} is another network: it differs in {some_of(unlike)}. Give the settings "
+            "that its config.json lists."
+        )
+    method.load_state_dict({name: theirs[name] for name in ours})

@@ -1,0 +1,1 @@
+"""The papers' baselines and ablations, pretrained encoders, and the recipes that name them."""

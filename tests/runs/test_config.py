@@ -1,0 +1,83 @@
+"""A setting acts or is warned of, and a user's keywords are theirs."""
+
+import warnings
+from dataclasses import replace
+
+import pytest
+import torch
+
+import capkit
+from capkit.cap_wae import CapWae
+from capkit.zoo.ablations import CapWaeVariant
+
+
+@pytest.mark.parametrize(
+    ("recipe", "idle", "named", "remedy"),
+    [
+        ("cap-wae", {"sigma_right": 2}, "soft_labels='fixed'", {"soft_labels": "fixed"}),
+        ("ce", {"gamma_end": 0.9}, "loss='daw'", {"loss": "daw"}),
+        ("ce", {"gce_q": 0.1}, "loss='gce'", {"loss": "gce"}),
+        ("vae-kl", {"kernel": "rbf"}, "divergence='mmd'", {"divergence": "mmd"}),
+        ("wae-mmd", {"margin": -0.5}, "lambda_maoc above 0", {"lambda_maoc": 1.0}),
+        ("wae-mmd", {"prior_shape": 3.0}, "prior='aggd'", {"prior": "aggd"}),
+        ("ce", {"augment": "strong"}, "frozen=False", {"frozen": False}),
+    ],
+)
+def test_an_idle_setting_names_the_one_that_gives_it_effect(quick, recipe, idle, named, remedy):
+    def losses(**settings):
+        return quick(recipe, **{"frozen": True} | settings).history["loss"].tolist()
+
+    with pytest.warns(UserWarning, match=f"{next(iter(idle))} has no effect.*{named}"):
+        assert losses(**idle) == losses()
+    usual = {"augment": "light"} if "augment" in idle else {}
+    with warnings.catch_warnings(action="error"):
+        assert losses(**idle, **remedy) != losses(**usual, **remedy)
+
+
+def test_a_study_warns_only_if_a_shared_setting_acts_on_no_recipe(eyes):
+    small = dict(preset="smoke", size=32, epochs=1, seeds=1, progress=False, gamma_end=0.5)
+    with warnings.catch_warnings(action="error"):
+        capkit.study(["ce", "daw"], eyes, **small)
+    with pytest.warns(UserWarning, match="ce: gamma_end has no effect"):
+        capkit.study("ce", eyes, **small)
+
+
+class Mine(capkit.Method):
+    def __init__(self, setup, *, size: int = 7, margin: float = 5.0, latent_dim: int = 3):
+        super().__init__(setup)
+        self.given, self.encoder = (size, margin, latent_dim), setup.encoder()
+        self.head = torch.nn.Linear(self.encoder.width, setup.tasks["dr"])
+
+    def forward(self, inputs):
+        return {"dr": self.head(self.encoder(inputs))}
+
+    def losses(self, outputs, grades, inputs):
+        return {"ce": torch.nn.functional.cross_entropy(outputs["dr"], grades["dr"])}
+
+
+def test_a_users_keywords_are_theirs(eyes, tmp_path):
+    small = dict(preset="smoke", epochs=1, progress=False)
+    assert capkit.train(Mine, eyes, **small).method.given == (7, 5.0, 3)
+    with pytest.warns(UserWarning, match="size is a keyword of Mine"):
+        capkit.train(Mine, eyes, size=64, margin=9.0, out=tmp_path, **small)
+    run = capkit.open_run(tmp_path, method=Mine)
+    assert run.method.given == (64, 9.0, 3) and run.pixels(eyes.table["path"][:1]).shape[1] == 96
+    stored = run.predictions
+    assert run.predict(stored["path"])["dr_p0"].tolist() == pytest.approx(stored["dr_p0"], abs=1e-5)
+
+
+def test_the_variant_with_no_switch_touched_is_the_papers_method(quick):
+    class Untouched(CapWaeVariant):
+        pass
+
+    paper, variant = quick("cap-wae"), quick(Untouched, clip=1.0)
+    assert type(paper.method) is CapWae and type(variant.method) is Untouched
+    assert variant.predictions.equals(paper.predictions)
+
+
+def test_folds_on_dme_alone(eyes):
+    names = {"dme": eyes.grade_names["dme"]}
+    dme = replace(eyes, table=eyes.table[["path", "split", "dme"]], grade_names=names)
+    small = dict(preset="smoke", size=32, epochs=1, progress=False, task="dme")
+    means = capkit.study("ce", dme, folds=2, seeds=1, **small).means()
+    assert means[["task", "images"]].values.tolist() == [["dme", 45]]

@@ -1,0 +1,72 @@
+"""What a GPU would expose. The meta device holds no values, so reading one is an error."""
+
+import pytest
+import torch
+
+import capkit
+from capkit.runs.config import configure
+from capkit.runs.grader import untrained_method
+from capkit.runs.hardware import Hardware
+from capkit.runs.inputs import normalise, rows_of
+from capkit.runs.trainer import Trainer
+from capkit.zoo.recipes import RECIPES
+
+VARIANTS = [
+    *((recipe, {}) for recipe in RECIPES),
+    ("ce", {"loss": "soft"}),
+    ("cap-wae", {"soft_labels": "fixed", "divergence": "coordinate-mmd", "adaptive": False}),
+    ("cap-wae", {"soft_labels": "kl", "divergence": "kl"}),
+]
+
+
+def built(recipe, chosen, device):
+    frozen = recipe == "lesions"  # the one that cannot train its encoder
+    config = configure(recipe, "smoke", frozen=frozen, precision="fp32", **chosen)
+    counts = {"dr": [1] * 5} | ({"dme": [1] * 3} if config.settings.task == "both" else {})
+    pixels = torch.zeros(8, 96, 96, 3, dtype=torch.uint8, device=device)
+    grades = {task: torch.zeros(4, dtype=torch.long, device=device) for task in counts}
+
+    def inputs():
+        if frozen:
+            return torch.zeros(4, 128, device=device)
+        return normalise(rows_of(pixels, torch.arange(4)), "strong")
+
+    return untrained_method(config, counts).to(device), config.settings, inputs, grades
+
+
+@pytest.mark.parametrize(("recipe", "chosen"), VARIANTS)
+def test_a_step_reads_no_value_and_makes_no_tensor_elsewhere(recipe, chosen):
+    method, _, inputs, grades = built(recipe, chosen, "meta")
+    outputs = method(batch := inputs())
+    method.total(method.losses(outputs, grades, batch)).backward()
+    method.monitors(outputs, grades)
+    assert all(parameter.grad.is_meta for parameter in method.parameters())
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize(("recipe", "chosen"), VARIANTS)
+def test_a_step_never_waits_for_the_gpu(recipe, chosen):
+    method, settings, inputs, grades = built(recipe, chosen | {"device": "cuda"}, "cuda")
+    trainer = Trainer(method, settings, Hardware(settings))
+    trainer.step(inputs(), grades, 1e-3)
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        record = trainer.step(inputs(), grades, 1e-3)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert record["loss"].isfinite()
+
+
+def test_running_out_of_memory_names_the_settings_to_lower(quick):
+    class Greedy(RECIPES["ce"].method):
+        def forward(self, inputs):
+            return {"dr": torch.empty(2**58)}
+
+    with pytest.raises(MemoryError, match=r"batch_size \(now 16\) or size"):
+        quick(Greedy)
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without CUDA")
+def test_a_named_device_that_is_absent_is_an_error(eyes):
+    with pytest.raises(ValueError, match="'cuda' is not available"):
+        capkit.train("ce", eyes, device="cuda")
