@@ -1,7 +1,8 @@
 """Ordinal, imbalanced grading of retinal photographs, for teaching and research, not diagnosis.
 
-Begin with `load`, `train` and `Run`. For your own loop there are `DawLoss`, `SoftLabelLoss`,
-`MaocLoss` and `CapWaeLoss`, and for any table of numbers, `OrdinalClassifier`.
+The kit is the two papers, `CapWae` and `Detach`, with their equations in `objectives`, and `fit`,
+which trains either on your own tensors. The rest is support: for photographs, begin with `load`,
+`train` and `Run`, and for a table of numbers, with `OrdinalClassifier`.
 """
 
 import lazy_loader

@@ -3,12 +3,14 @@ from . import evaluation as evaluation
 from . import explorers as explorers
 from . import objectives as objectives
 from . import plots as plots
+from .cap_wae import CapWae as CapWae
 from .cap_wae import CapWaeLoss as CapWaeLoss
 from .data.audit import Audit as Audit
 from .data.audit import audit as audit
 from .data.catalogue import load as load
 from .data.dataset import Dataset as Dataset
 from .data.download import fetch as fetch
+from .detach import Detach as Detach
 from .evaluation import calibration_error as calibration_error
 from .evaluation import decide as decide
 from .evaluation import fit_temperature as fit_temperature
@@ -17,6 +19,7 @@ from .evaluation import grading_costs as grading_costs
 from .evaluation import intervals as intervals
 from .evaluation import score as score
 from .evaluation import with_temperature as with_temperature
+from .loop import fit as fit
 from .method import Method as Method
 from .objectives import AGGD as AGGD
 from .objectives import DawLoss as DawLoss
@@ -29,8 +32,9 @@ from .objectives import soft_labels as soft_labels
 from .runs.devices import choose_device as choose_device
 from .runs.estimate import estimate as estimate
 from .runs.estimator import OrdinalClassifier as OrdinalClassifier
+from .runs.features import features as features
+from .runs.results import compare as compare
 from .runs.run import Run as Run
-from .runs.run import compare as compare
 from .runs.run import open_run as open_run
 from .runs.snapshot import Snapshot as Snapshot
 from .runs.train import train as train

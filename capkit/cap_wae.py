@@ -6,22 +6,25 @@
                               ├─ severity ──── one number              orm
                               └─ z itself                              mmd, maoc
 
-Only the classifier grades; the rest shape z. `ablations` leaves parts out, and repairs some.
+Only the classifier grades; the rest shape z.
 """
 
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable, Collection, Mapping, Sequence
+from itertools import pairwise
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from capkit import objectives
-from capkit.method import BuiltIn, Setup, Tensors
+from capkit.method import Method, Tensors, check_shape, evaluate, in_batches, setup_of, width_of
 from capkit.objectives.aggd import Prior
 from capkit.objectives.tensors import as_grades, same_shape, to_float32
-from capkit.zoo.decoders import decoder_for
 
-SUPERVISED = ("ce", "ag", "orm")  # the terms whose weights are learned
+TERMS = ("recon", "mmd", "maoc", "ce", "ag", "orm")
+SUPERVISED = {"ce": 1.0, "ag": 1.0, "orm": 0.5}  # their weights where none are learned (§4.2)
 
 
 class CapWaeLoss(nn.Module):
@@ -40,6 +43,11 @@ class CapWaeLoss(nn.Module):
         The weights of MMD and of MAOC. These and the other defaults are the paper's (§4.2).
     margin, compactness_weight : float
         As in `MaocLoss`.
+    without : collection of str
+        Terms to leave out, as the paper's Table 3 does: of "recon", "mmd", "maoc", "ce", "ag"
+        and "orm".
+    adaptive : bool
+        False weights ce, ag and orm by 1, 1 and 0.5, and learns no s_k.
 
     Attributes
     ----------
@@ -73,11 +81,20 @@ class CapWaeLoss(nn.Module):
         lambda_maoc: float = 0.05,
         margin: float = 0.1,
         compactness_weight: float = 0.5,
+        without: Collection[str] = (),
+        adaptive: bool = True,
     ) -> None:
         super().__init__()
-        self.num_grades = num_grades
+        if not set(without) < set(TERMS):
+            raise ValueError(f"without must list some of {', '.join(TERMS)}, not {without!r}.")
+        self.num_grades, self.without = num_grades, tuple(without)
+        self.supervised = [name for name in SUPERVISED if name not in without]
         self.weights = {"recon": 1.0, "mmd": lambda_reg, "maoc": lambda_maoc}
-        self.log_variances = nn.Parameter(torch.zeros(len(SUPERVISED)))
+        self.log_variances = None
+        if adaptive and self.supervised:
+            self.log_variances = nn.Parameter(torch.zeros(len(self.supervised)))
+        else:
+            self.weights |= SUPERVISED
         self.prior = Prior(latent_dim)
         self.maoc = objectives.MaocLoss(num_grades, latent_dim, margin, compactness_weight)
         self.soft_label_loss = objectives.SoftLabelLoss()
@@ -91,11 +108,12 @@ class CapWaeLoss(nn.Module):
         logits: Tensor,
         grades: Tensor,
         latent: Tensor,
-        log_sigma: Tensor,
-        severity: Tensor,
+        log_sigma: Tensor | None,
+        severity: Tensor | None,
         reconstruction: Tensor | None = None,
         inputs: Tensor | None = None,
         warming_up: bool = False,
+        sigma: Tensor | None = None,
     ) -> Tensors:
         """The raw terms of one batch, to log. In training mode this updates the prototypes.
 
@@ -112,6 +130,8 @@ class CapWaeLoss(nn.Module):
             The decoder's output and its target, of one shape. Without them there is no "recon".
         warming_up : bool
             Leave out "mmd", as capkit does until the prior is fitted. A batch of one has none.
+        sigma : Tensor of shape (n, 2), optional
+            The widths themselves, in place of `log_sigma`.
 
         Returns
         -------
@@ -120,96 +140,148 @@ class CapWaeLoss(nn.Module):
         """
         if logits.shape[1:] != (self.num_grades,):
             raise ValueError(f"logits must be (n, {self.num_grades}), not {tuple(logits.shape)}.")
-        grades, terms = as_grades(grades, self.num_grades, logits), {}
-        if reconstruction is not None and inputs is not None:
-            pair = same_shape(reconstruction=reconstruction, inputs=inputs)
-            terms["recon"] = functional.mse_loss(*pair)  # type: ignore[arg-type]
-        elif reconstruction is not None or inputs is not None:
+        if (reconstruction is None) != (inputs is None):
             raise ValueError("Give both reconstruction and inputs, or neither.")
-        if not warming_up and len(latent) > 1:
+        grades, terms = as_grades(grades, self.num_grades, logits), {}
+        if "recon" not in self.without and reconstruction is not None and inputs is not None:
+            rebuilt, original = same_shape(reconstruction=reconstruction, inputs=inputs)
+            terms["recon"] = functional.mse_loss(rebuilt, original)
+        if "mmd" not in self.without and not warming_up and len(latent) > 1:
             draws = self.prior.distribution.sample((len(latent),))
             terms["mmd"] = objectives.mmd2(latent, draws)  # Eq. 6 and 7
-        terms["maoc"] = self.maoc(latent, grades)  # Eq. 12
-        terms["ce"] = functional.cross_entropy(to_float32(logits), grades)  # Eq. 8
-        sigma = objectives.clamp_sigma(log_sigma)
-        terms["ag"] = self.soft_label_loss(logits, grades, sigma)  # Eq. 9 and 10
-        terms["orm"] = objectives.ordinal_loss(severity, grades)  # Eq. 11
+        if "maoc" not in self.without:
+            terms["maoc"] = self.maoc(latent, grades)  # Eq. 12
+        if "ce" not in self.without:
+            terms["ce"] = functional.cross_entropy(to_float32(logits), grades)  # Eq. 8
+        if "ag" not in self.without:
+            sigma = objectives.clamp_sigma(log_sigma) if sigma is None else sigma  # type: ignore[arg-type]
+            terms["ag"] = self.soft_label_loss(logits, grades, sigma)  # Eq. 9 and 10
+        if "orm" not in self.without:
+            terms["orm"] = objectives.ordinal_loss(severity, grades)  # type: ignore[arg-type]  # Eq. 11
         return terms
 
     def total(self, terms: Tensors) -> Tensor:
         """Eq. 13, a scalar, from the `terms`: fixed weights on three, and learned ones on three."""
-        fixed = [weight * terms[name] for name, weight in self.weights.items() if name in terms]
-        supervised = torch.stack([terms[name] for name in SUPERVISED])
-        learned = objectives.learned_weighting(supervised, self.log_variances)
-        return torch.stack(fixed).sum() + learned
+        parts = [weight * terms[name] for name, weight in self.weights.items() if name in terms]
+        if self.log_variances is not None:
+            supervised = torch.stack([terms[name] for name in self.supervised])
+            parts.append(objectives.learned_weighting(supervised, self.log_variances))
+        return torch.stack(parts).sum()
 
     def forward(self, *batch: Tensor, **named: Tensor | bool) -> Tensor:
         return self.total(self.terms(*batch, **named))  # type: ignore[arg-type]
 
 
-class CapWae(BuiltIn):
-    """The network of §3.1 under `CapWaeLoss`.
+class CapWae(Method):
+    """CAP-WAE's network (§3.1) around your encoder, with its objective. `fit` trains it.
 
-    The paper does not say when its prior is fitted. Here that happens once, after the first
-    `warmup_fraction` of the run, because untrained latents say nothing.
+    Parameters
+    ----------
+    encoder : nn.Module
+        Any module from a batch of inputs to vectors (n, width). The paper's is VGG16.
+    num_grades : int
+        Grades run from 0 to `num_grades` − 1.
+    input_shape : tuple of int
+        Of one input: (channels, height, width) for images, or (width,) for vectors.
+    latent_dim, decoder_width : int
+        The length of z, and the decoder's widest layer.
+    prior : {"aggd", "gaussian"}
+        The paper's fitted, lopsided prior, or the standard normal.
+    warmup_fraction : float
+        The paper does not say when its prior is fitted. Here that happens once, after this share
+        of the run, because untrained latents say nothing.
+    task : str
+        The name of the logits among the outputs.
+    **objective
+        Keywords of `CapWaeLoss`, such as `lambda_reg` or `without`.
+
+    Attributes
+    ----------
+    criterion : CapWaeLoss
+        Its `prior`, `log_variances` and MAOC's `prototypes` and `seen` are attributes here too.
+
+    Examples
+    --------
+    >>> import torch, capkit
+    >>> grades = torch.arange(96) % 3
+    >>> inputs = torch.randn(96, 20) + grades[:, None]
+    >>> model = capkit.CapWae(torch.nn.Linear(20, 16), num_grades=3, input_shape=(20,))
+    >>> history = capkit.fit(model, [(inputs, grades)], epochs=5)
+    >>> model.predict_proba(inputs).shape, model.decode(model.encode(inputs)).shape
+    (torch.Size([96, 3]), torch.Size([96, 20]))
     """
+
+    paper_settings: Mapping[str, Any] = dict(weight_decay=1e-5, schedule="plateau", clip=1.0)
 
     def __init__(
         self,
-        setup: Setup,
+        encoder: nn.Module,
         *,
+        num_grades: int,
+        input_shape: Sequence[int],
         latent_dim: int = 512,
         decoder_width: int = 512,
+        prior: Literal["aggd", "gaussian"] = "aggd",
         warmup_fraction: float = 0.1,
-        lambda_reg: float = 0.1,
-        lambda_maoc: float = 0.05,
-        margin: float = 0.1,
-        compactness_weight: float = 0.5,
+        task: str = "grade",
+        **objective: Any,
     ) -> None:
-        super().__init__(setup)
-        if len(setup.tasks) != 1:
-            raise ValueError("CAP-WAE grades one task at a time: set task to 'dr' or 'dme'.")
-        ((self.task, self.num_grades),) = setup.tasks.items()
-        self.fitting_epoch = min(max(1, round(warmup_fraction * setup.epochs)), setup.epochs - 1)
-        self.criterion = CapWaeLoss(
-            self.num_grades,
-            latent_dim,
-            lambda_reg=lambda_reg,
-            lambda_maoc=lambda_maoc,
-            margin=margin,
-            compactness_weight=compactness_weight,
-        )
-        self.stored_as = {
-            f"criterion.{name}": name.removeprefix("maoc.") for name in self.criterion.state_dict()
-        }
-        self.encoder = setup.encoder()
-        self.to_latent = self.build_to_latent(latent_dim)
-        self.decoder = decoder_for(setup.input_shape, latent_dim, decoder_width)
+        super().__init__(setup_of({task: num_grades}, input_shape))
+        if prior not in ("aggd", "gaussian"):
+            raise ValueError(f"prior must be 'aggd' or 'gaussian', not {prior!r}.")
+        self.task, self.num_grades, self.latent_dim = task, num_grades, latent_dim
+        self.fits_prior, self.warmup_fraction = prior == "aggd", warmup_fraction
+        self.criterion = CapWaeLoss(num_grades, latent_dim, **objective)
+        self.encoder = encoder
+        self.to_latent = self.build_to_latent(width_of(encoder, input_shape))
+        self.decoder = decoder_for(input_shape, latent_dim, decoder_width)
         self.heads = nn.ModuleDict(
             {name: mlp(latent_dim, 128, size) for name, size in self.head_sizes().items()}
         )
 
-    def build_to_latent(self, latent_dim: int) -> nn.Module:
-        return mlp(self.encoder.width, 2 * latent_dim, latent_dim)
+    def build_to_latent(self, width: int) -> nn.Module:
+        return mlp(width, 2 * self.latent_dim, self.latent_dim)
 
     def head_sizes(self) -> dict[str, int]:
-        return {self.task: self.num_grades, "log_sigma": 2, "severity": 1}
+        sizes = {self.task: self.num_grades}
+        if "ag" in self.criterion.supervised:
+            sizes["log_sigma"] = 2
+        if "orm" in self.criterion.supervised:
+            sizes["severity"] = 1
+        return sizes
 
     def forward(self, inputs: Tensor) -> Tensors:
+        check_shape("inputs", inputs, self.setup.input_shape)
         return self.from_latent(self.to_latent(self.encoder(inputs)))
 
     def from_latent(self, z: Tensor) -> Tensors:
         outputs = {"latent": z}
         if self.training:  # grading needs no decoder
             outputs["reconstruction"] = self.decoder(z)
-        for name, head in self.heads.items():
-            outputs[name] = head(z)
-        return outputs
+        return outputs | {name: head(z) for name, head in self.heads.items()}
+
+    def encode(self, inputs: Tensor) -> Tensor:
+        """The latent vectors (n, latent_dim), in evaluation mode and without gradients."""
+        return evaluate(self, in_batches(inputs, self))["latent"]
+
+    def decode(self, z: Tensor) -> Tensor:
+        """What the decoder draws (n, *input_shape) from latents `z`, in the same way."""
+        check_shape("z", z, (self.latent_dim,))
+        return evaluate(self.eval().decoder, in_batches(z, self))
 
     def start_epoch(self, epoch: int, training_outputs: Callable[[], Tensors]) -> None:
-        self.warming_up = epoch < self.fitting_epoch
-        if epoch == self.fitting_epoch:
-            self.criterion.fit_prior(training_outputs()["latent"])
+        epochs = self.setup.epochs
+        fitting_epoch = min(max(1, round(self.warmup_fraction * epochs)), epochs - 1)
+        self.warming_up = self.fits_prior and epoch < fitting_epoch
+        if self.fits_prior and epoch == fitting_epoch:
+            self.fit_prior(training_outputs())
+
+    def fit_prior(self, outputs: Tensors) -> None:
+        self.criterion.fit_prior(outputs["latent"])
+
+    def sigma(self, outputs: Tensors) -> Tensor | None:
+        """Each input's σℓ and σr, (n, 2), if there are soft labels."""
+        return objectives.clamp_sigma(outputs["log_sigma"]) if "log_sigma" in outputs else None
 
     def losses(self, outputs: Tensors, grades: Tensors, inputs: Tensor) -> Tensors:
         z = outputs["latent"]
@@ -217,8 +289,9 @@ class CapWae(BuiltIn):
             logits=outputs[self.task],
             grades=grades[self.task],
             latent=z,
-            log_sigma=outputs["log_sigma"],
-            severity=outputs["severity"],
+            log_sigma=None,
+            sigma=self.sigma(outputs),
+            severity=outputs.get("severity"),
             reconstruction=outputs["reconstruction"] if self.training else self.decoder(z),
             inputs=inputs,
             warming_up=self.warming_up,
@@ -229,22 +302,20 @@ class CapWae(BuiltIn):
 
     # The rest is for looking inside a run.
 
-    def monitors(self, outputs: Tensors, grades: Tensors) -> Mapping[str, Tensor | float]:
-        sigma = objectives.clamp_sigma(outputs["log_sigma"])
-        return self.learned_weights(SUPERVISED) | self.label_widths(sigma, grades[self.task])
-
-    def learned_weights(self, names: tuple[str, ...]) -> Tensors:
-        weights = (-self.criterion.log_variances).exp()
-        return {f"weight_{name}": weight for name, weight in zip(names, weights, strict=True)}
-
-    def label_widths(self, sigma: Tensor, grades: Tensor) -> Tensors:
-        """The soft labels' mean share on the true grade, and their mean widths."""
-        targets = objectives.soft_labels(grades, sigma[:, 0], sigma[:, 1], self.num_grades)
-        # An image at an end of the scale has no use for its outer width, which drifts freely.
-        used = torch.stack([grades > 0, grades < self.num_grades - 1], dim=1)
-        used = used | ~used.any(0)
-        left, right = (sigma * used).sum(0) / used.sum(0)
-        return {"label_peak": targets.amax(1).mean(), "sigma_left": left, "sigma_right": right}
+    def monitors(self, outputs: Tensors, grades: Tensors) -> Tensors:
+        """The learned weights, and the soft labels' mean widths and share on the true grade."""
+        values, sigma, y = {}, self.sigma(outputs), grades[self.task]
+        if self.log_variances is not None:
+            pairs = zip(self.criterion.supervised, (-self.log_variances).exp(), strict=True)
+            values = {f"weight_{name}": weight for name, weight in pairs}
+        if sigma is not None:
+            targets = objectives.soft_labels(y, sigma[:, 0], sigma[:, 1], self.num_grades)
+            values["label_peak"] = targets.amax(1).mean()
+            # An image at an end of the scale has no use for its outer width, which drifts freely.
+            used = torch.stack([y > 0, y < self.num_grades - 1], dim=1)
+            used = used | ~used.any(0)
+            values["sigma_left"], values["sigma_right"] = (sigma * used).sum(0) / used.sum(0)
+        return values
 
     @property
     def prior(self) -> Prior:
@@ -263,5 +334,41 @@ class CapWae(BuiltIn):
         return self.criterion.log_variances
 
 
-def mlp(inputs: int, hidden: int, outputs: int) -> nn.Module:
+def mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
     return nn.Sequential(nn.Linear(inputs, hidden), nn.ReLU(), nn.Linear(hidden, outputs))
+
+
+def decoder_for(shape: Sequence[int], latent_dim: int, width: int) -> nn.Module:
+    """The paper asks only for transposed convolutions. Other shapes than images get two layers."""
+    if len(shape) == 3:
+        return ImageDecoder(shape, latent_dim, width)
+    return mlp(latent_dim, width, math.prod(shape)).append(nn.Unflatten(1, tuple(shape)))
+
+
+class ImageDecoder(nn.Module):
+    """A linear layer to a small map, then as many doublings as VGG16 has halvings."""
+
+    GAIN = 6  # Adam moves a weight by about lr a step, too slowly to reach a black border
+
+    def __init__(self, shape: Sequence[int], latent_dim: int, width: int) -> None:
+        super().__init__()
+        colours, self.rows, self.columns = shape
+        channels = [max(8, width >> halvings) for halvings in (0, 0, 1, 2, 3)]
+        start = (channels[0], math.ceil(self.rows / 32), math.ceil(self.columns / 32))
+        layers = [nn.Linear(latent_dim, math.prod(start)), nn.Unflatten(1, start), nn.ReLU()]
+        for a, b in pairwise(channels):
+            layers += [doubling(a, b, 1.0), nn.BatchNorm2d(b), nn.ReLU()]
+        self.layers = nn.Sequential(*layers, doubling(channels[-1], colours, 0.02))
+
+    def forward(self, z: Tensor) -> Tensor:
+        return self.GAIN * self.layers(z)[..., : self.rows, : self.columns]
+
+
+def doubling(inputs: int, outputs: int, gain: float) -> nn.Module:
+    """Starts as smooth enlargement. From a random start, a short run draws only a checkerboard."""
+    layer = nn.ConvTranspose2d(inputs, outputs, 4, 2, 1)
+    ramp = torch.tensor([0.25, 0.75, 0.75, 0.25])
+    with torch.no_grad():
+        mixing = torch.randn(inputs, outputs, 1, 1) * gain / math.sqrt(inputs)
+        layer.weight.copy_(mixing * ramp.outer(ramp))
+    return layer

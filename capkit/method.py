@@ -1,30 +1,40 @@
 """What the training loop asks of a method."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
-
-from capkit.zoo.encoders import Encoder, Neck
 
 Tensors = dict[str, Tensor]
 
 
 @dataclass(frozen=True)
 class Setup:
-    """What a method is built from."""
+    """What a method knows of its data and of its run."""
 
     counts: Mapping[str, list[int]]  # for each task, the training images of each grade
-    input_shape: tuple[int, ...]  # (3, size, size), or (width,) on frozen features
-    epochs: int
+    input_shape: tuple[int, ...]  # of one input, such as (3, size, size) or (width,)
+    epochs: int = 1  # the loop sets it, and schedules read it
     # Each call gives a new module from inputs to vectors of its attribute `width`.
-    encoder: Callable[[], Encoder | Neck]
+    encoder: Callable[[], Any] = nn.Identity
 
     @property
     def tasks(self) -> dict[str, int]:
         """The number of grades of each task."""
         return {task: len(counts) for task, counts in self.counts.items()}
+
+
+def setup_of(num_grades: Mapping[str, int], input_shape: Sequence[int]) -> Setup:
+    """For a network that is handed its encoder, and has seen no data yet."""
+    if not isinstance(input_shape, Sequence) or min(input_shape, default=0) < 1:
+        raise ValueError(
+            f"input_shape is that of one input, as in (3, 64, 64) or (20,), not {input_shape!r}."
+        )
+    if min(num_grades.values()) < 2:
+        raise ValueError(f"num_grades must be at least 2, not {min(num_grades.values())}.")
+    return Setup({task: [0] * count for task, count in num_grades.items()}, tuple(input_shape))
 
 
 class Method(nn.Module):
@@ -73,6 +83,7 @@ class Method(nn.Module):
 
     warming_up = False
     needs_maps = False
+    paper_settings: Mapping[str, Any] = {}  # where its paper departs from `fit`'s defaults
 
     def __init__(self, setup: Setup) -> None:
         super().__init__()
@@ -112,37 +123,68 @@ class Method(nn.Module):
         """Named scalars for the history that are not loss terms. By default there are none."""
         return {}
 
+    def predict_proba(self, inputs: Tensor) -> Tensor | Tensors:
+        """The probability of each grade, in evaluation mode and without gradients.
 
-def require_both_tasks(setup: Setup, name: str) -> None:
-    if len(setup.tasks) < 2:
-        raise ValueError(f"{name} grades DR and DME together: leave task='both'.")
+        Parameters
+        ----------
+        inputs : Tensor of shape (n, *input_shape)
 
-
-class BuiltIn(Method):
-    """A method whose tensors keep the names that run folders store them under.
-
-    `stored_as` gives the stored name of each that has moved. One that maps to None is not stored.
-    """
-
-    stored_as: Mapping[str, str | None]
-
-    def __init__(self, setup: Setup) -> None:
-        super().__init__(setup)
-        self.register_state_dict_post_hook(_to_stored_names)
-        self.register_load_state_dict_pre_hook(_from_stored_names)
+        Returns
+        -------
+        Tensor of shape (n, C)
+            With several tasks, a dict of them.
+        """
+        probabilities = self.probabilities(evaluate(self, in_batches(inputs, self)))
+        return probabilities if len(probabilities) > 1 else probabilities.popitem()[1]
 
 
-def _to_stored_names(method: BuiltIn, state: Tensors, prefix: str, _: object) -> None:
-    for name, stored in method.stored_as.items():
-        value = state.pop(prefix + name, None)
-        if value is not None and stored is not None:
-            state[prefix + stored] = value
+@torch.no_grad()
+def evaluate(network: Any, batches: Iterable[Tensor]) -> Any:
+    """A network's outputs in evaluation mode, with a row for every input. It stays in that mode."""
+    network.eval()
+    parts = [network(batch) for batch in batches]
+    return torch.cat(parts) if isinstance(parts[0], Tensor) else joined(parts)
 
 
-def _from_stored_names(method: BuiltIn, state: Tensors, prefix: str, *_: object) -> None:
-    for name, stored in method.stored_as.items():
-        if stored is None:
-            owner = method.get_submodule(name.rpartition(".")[0])
-            state[prefix + name] = owner.get_extra_state()
-        elif prefix + stored in state:
-            state[prefix + name] = state.pop(prefix + stored)
+def joined(parts: Sequence[Tensors]) -> Tensors:
+    return {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
+
+
+def in_batches(inputs: Tensor, network: nn.Module) -> Iterable[Tensor]:
+    return (like(batch, network) for batch in torch.as_tensor(inputs).split(64))
+
+
+def like(inputs: Tensor, network: nn.Module) -> Tensor:
+    """On the network's device and, if they are floats, of its dtype."""
+    weight = next(network.parameters())
+    return inputs.to(weight) if inputs.is_floating_point() else inputs.to(weight.device)
+
+
+def check_shape(name: str, batch: Tensor, shape: Sequence[int]) -> None:
+    if tuple(batch.shape[1:]) != tuple(shape):
+        wanted = ", ".join(map(str, ("n", *shape)))
+        raise ValueError(f"{name} must have shape ({wanted}), not {tuple(batch.shape)}.")
+
+
+def width_of(encoder: nn.Module, input_shape: Sequence[int]) -> int:
+    """The length of the encoder's vectors, found by trying it."""
+    if getattr(encoder, "input_shape", None) == tuple(input_shape) and hasattr(encoder, "width"):
+        return encoder.width  # type: ignore[return-value]  # capkit's own encoders have tried
+    modes = {module: module.training for module in encoder.modules()}
+    zeros = torch.zeros(2, *input_shape).to(next(encoder.parameters(), torch.zeros(0)))
+    try:
+        with torch.no_grad():
+            vectors = encoder.eval()(zeros)
+    except RuntimeError as error:
+        raise ValueError(f"The encoder fails on inputs of shape {input_shape}: {error}") from error
+    finally:
+        for module, mode in modes.items():
+            module.training = mode
+    if not isinstance(vectors, Tensor) or vectors.ndim != 2:
+        gave = tuple(vectors.shape) if isinstance(vectors, Tensor) else type(vectors).__name__
+        raise ValueError(
+            f"The encoder must give vectors (n, width), and for two inputs it gave {gave}. "
+            "End it with nn.Flatten()."
+        )
+    return vectors.shape[1]

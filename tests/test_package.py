@@ -60,7 +60,8 @@ def test_every_public_name_exists_and_is_in_the_reference():
 
 
 def test_every_recipe_and_setting_is_documented():
-    from capkit.runs.config import Settings, declared
+    from capkit.runs.checks import declared
+    from capkit.runs.config import Settings
     from capkit.zoo.recipes import RECIPES
 
     page = (PACKAGE.parent / "docs" / "settings.md").read_text(encoding="utf-8")

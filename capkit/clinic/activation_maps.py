@@ -2,17 +2,17 @@
 
 from contextlib import ExitStack
 from threading import get_ident
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from capkit.runs.grader import Grader
 from capkit.zoo.encoders import Encoder, is_map
 
 
 def activation_maps(
-    grader: Grader,
+    grader: Any,
     pixels: Tensor,
     task: str,
     grade: int | None,

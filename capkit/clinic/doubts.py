@@ -3,13 +3,13 @@
 docs/clinic.md gives the rules, how their constants were chosen, and what they catch.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from threading import get_ident
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import torch
@@ -20,10 +20,6 @@ from torch.nn import functional
 from capkit.data.cache import Photographs, cached_photographs
 from capkit.data.photographs import Pixels, Prepared, brightness
 from capkit.method import Method
-from capkit.runs.folder import FAMILIAR, RunFolder
-from capkit.runs.grader import FrozenStem, Stem
-from capkit.runs.inputs import Inputs
-from capkit.runs.trainer import evaluate
 from capkit.utils.storage import cache_folder, replacing
 from capkit.zoo.encoders import Encoder, is_map
 
@@ -51,17 +47,6 @@ class Familiar:
     farthest: float = 0.0  # the distance from the nearest of the centres
     centres: Tensor = field(default_factory=lambda: torch.empty(0))  # (clusters, width), or none
 
-    @classmethod
-    def read(cls, folder: RunFolder) -> Self:
-        if not folder.has(FAMILIAR):
-            return cls()
-        tensors, limits = folder.read_tensors(FAMILIAR)
-        return cls(**limits, centres=tensors["centres"])
-
-    def write(self, folder: RunFolder) -> None:
-        limits = asdict(self)
-        folder.write_tensors(FAMILIAR, {"centres": limits.pop("centres")}, limits)
-
     def flaw(self, picture: Prepared) -> str:
         """The first of blank, dark and blurred, since each would also pass for the next."""
         if picture.thumbnail.std((0, 1)).max() < LEAST_DEVIATION:
@@ -70,23 +55,24 @@ class Familiar:
             return DARK
         return BLURRED if sharpness(picture.pixels) < self.least_sharpness else ""
 
-    def unfamiliar(self, embeddings: list[Tensor]) -> list[int]:
-        """The rows that lie too far out, among batches from `watching`."""
-        if not len(self.centres):
-            return []
-        far = distances(torch.cat(embeddings), self.centres) > self.farthest
-        return far.nonzero()[:, 0].tolist()
+    def doubts(
+        self, flaws: dict[int, str], embeddings: list[Tensor], early: bool
+    ) -> dict[int, str]:
+        """For each row of `flaws`, why not to trust its grade. `embeddings` are from `watching`."""
+        far = [False] * (max(flaws, default=0) + 1)
+        if len(self.centres):
+            far = (distances(torch.cat(embeddings), self.centres) > self.farthest).tolist()
+        unfinished = UNFINISHED if early else ""
+        return {
+            row: "; ".join(filter(None, (flaw, UNFAMILIAR if far[row] else "", unfinished)))
+            for row, flaw in flaws.items()
+        }
 
 
 def summarise(
-    stem: Stem,
-    method: Method,
-    photographs: Photographs,
-    inputs: Inputs,
-    training: Tensor,
-    device: torch.device,
+    photographs: Photographs, training: Tensor, embed: Callable[[Photographs, Tensor], list[Tensor]]
 ) -> Familiar:
-    """Describe a sample of the `training` rows, as the trained `method` sees them."""
+    """Describe a sample of the `training` rows, as the trained network `embed`s them."""
     rows = _spaced(training, SAMPLE)
     # Pictures that are dark or smooth by nature, as X-rays may be, lower the limits.
     usual_brightness = np.median([photographs.summaries[row].brightness for row in rows.tolist()])
@@ -95,9 +81,7 @@ def summarise(
     least_sharpness = min(LEAST_SHARPNESS, float(usual_sharpness) / 2)
 
     noise = cached_photographs(_noise_pictures(), photographs.size, crop=False)
-    with watching(stem, method) as embeddings:
-        evaluate(method, inputs.batches(rows))
-        evaluate(method, stem.inputs(noise, device).batches(torch.arange(len(noise))))
+    embeddings = embed(photographs, rows) + embed(noise, torch.arange(len(noise)))
     if sum(map(len, embeddings)) != len(rows) + len(noise):
         # A user's method may have no encoder of ours, or run it on tiles.
         return Familiar(least_brightness, least_sharpness)
@@ -110,24 +94,27 @@ def summarise(
 
 
 @contextmanager
-def watching(stem: Stem, method: Method) -> Iterator[list[Tensor]]:
+def watching(
+    method: Method, last_stage: Callable[[Tensor], Tensor] | None
+) -> Iterator[list[Tensor]]:
     """Collect, for each batch that `method` grades, the mean of the encoder's last stage.
 
-    The encoder computes it anyway, so this costs no second pass.
+    The encoder computes it anyway, so this costs no second pass. Of a frozen encoder,
+    `last_stage` takes it from the method's inputs.
     """
     embeddings: list[Tensor] = []
     thread = get_ident()  # a server's threads may share one run
 
     def from_features(_: object, given: tuple[Tensor]) -> None:
-        if get_ident() == thread and isinstance(stem, FrozenStem):
-            embeddings.append(stem.last_stage(given[0]))
+        if get_ident() == thread and last_stage:
+            embeddings.append(last_stage(given[0]))
 
     def from_maps(_: object, __: Any, maps: list[Tensor]) -> None:
         if get_ident() == thread:
             last = maps[-1].movedim(1, -1) if is_map(maps[-1].shape) else maps[-1]
             embeddings.append(last.reshape(len(last), -1, last.shape[-1]).mean(1).cpu())
 
-    if isinstance(stem, FrozenStem):
+    if last_stage:
         hooks = [method.register_forward_pre_hook(from_features)]
     else:
         encoders = [module for module in method.modules() if isinstance(module, Encoder)]

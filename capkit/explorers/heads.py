@@ -13,8 +13,8 @@ from capkit.data.dataset import Dataset
 from capkit.data.splits import with_validation
 from capkit.evaluation.scores import weighted_scores
 from capkit.runs.config import configure
-from capkit.runs.grader import new_stem
 from capkit.runs.hardware import choose_device
+from capkit.runs.stems import new_stem
 
 EPOCHS = 100
 VALIDATION_FRACTION = 0.25  # more than a run's, since one split has to rank a whole map

@@ -3,19 +3,10 @@
 "CAP-WAE" is Shaik et al. 2025 and "DAW" is Che et al. 2022; docs/equations.md has the citations.
 """
 
+from importlib import import_module
+from typing import Any
+
 from capkit.objectives.aggd import AGGD
-from capkit.objectives.baselines import (
-    balanced_loss,
-    cad,
-    cumulative_js,
-    focal_loss,
-    gaussian_kl,
-    gce_loss,
-    ldam_loss,
-    logit_adjusted_loss,
-    qfd,
-    sampled_kl,
-)
 from capkit.objectives.daw import DawLoss, daw_loss, daw_weight, gamma_schedule
 from capkit.objectives.maoc import MaocLoss, compactness, maoc, orthogonality, update_prototypes
 from capkit.objectives.mmd import kernel_matrix, mmd2, witness
@@ -66,3 +57,14 @@ __all__ = [
     "width_loss",
     "witness",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """The baselines' losses load on first use, since neither paper's own network needs them."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module("capkit.objectives.baselines"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -11,9 +11,10 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from capkit.loop import History
 from capkit.runs import folder as files
 from capkit.runs.folder import RunFolder
-from capkit.runs.trainer import History, Trainer, best_epoch
+from capkit.runs.trainer import RunTrainer
 
 WORK_PER_SAVE = 20  # on a GPU an epoch can take less time than saving it
 # A cloud drive keeps every replaced file against its quota, so what goes there is rationed.
@@ -22,17 +23,15 @@ CLOUD_BYTES_PER_SECOND = 500_000
 
 
 class Checkpoints:
-    def __init__(self, folder: RunFolder, trainer: Trainer) -> None:
+    def __init__(self, folder: RunFolder, trainer: RunTrainer) -> None:
         self.folder, self.method, self.optimiser = folder, trainer.method, trainer.optimiser
-        self.scaler, self.keep = trainer.scaler, trainer.settings.keep
-        self._best: dict[str, Tensor] = {}  # the best epoch's weights, until they are written
+        self.trainer, self.scaler, self.settings = trainer, trainer.scaler, trainer.settings
         self._saved_epochs, self._next_save = 0, 0.0
 
     def after_epoch(self, history: History) -> None:
         """Save, unless that would spend over a twentieth of the time on saving."""
-        if self.keep == "best" and self.folder.writes and best_epoch(history) == len(history) - 1:
-            self._best = {name: value.clone() for name, value in self.method.state_dict().items()}
-        if self.folder.resumable and time.monotonic() >= self._next_save:
+        is_due = self.folder.resumable and time.monotonic() >= self._next_save
+        if is_due or len(history) == self.settings.epochs:
             self.save(history)
 
     def save(self, history: History) -> None:
@@ -42,7 +41,7 @@ class Checkpoints:
         if self.folder.resumable:
             tensors = {f"method/{name}": value for name, value in self.method.state_dict().items()}
             # With the rest, so that a kill before the next write cannot lose the best epoch.
-            tensors |= {f"best/{name}": value for name, value in self._best.items()}
+            tensors |= {f"best/{name}": value for name, value in self.trainer.best.items()}
             for number, state in self.optimiser.state_dict()["state"].items():
                 tensors |= {f"optimiser/{number}/{name}": value for name, value in state.items()}
             notes = {"history": history, "scaler": self.scaler.state_dict() or None}
@@ -81,12 +80,12 @@ class Checkpoints:
         self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})
         if notes["scaler"]:
             self.scaler.load_state_dict(notes["scaler"])
-        self._best = part("best/")
+        self.trainer.best = part("best/")
         self._publish(notes["history"])  # the run may have stopped just before it did
         return notes["history"]
 
     def _publish(self, history: History) -> None:
-        if kept := self.method.state_dict() if self.keep == "last" else self._best:
+        if kept := self.method.state_dict() if self.settings.keep == "last" else self.trainer.best:
             self.folder.write_tensors(files.WEIGHTS, kept)
         self.folder.write_table(files.HISTORY, pd.DataFrame(history))
-        self._best, self._saved_epochs = {}, len(history)
+        self.trainer.best, self._saved_epochs = {}, len(history)  # written, so not held

@@ -1,41 +1,34 @@
 """One run's configuration: made once from a recipe, a preset and the user's settings."""
 
-import inspect
-import math
 import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
-from numbers import Integral, Real
-from types import NoneType, UnionType
-from typing import Any, Literal, get_args, get_origin
-
-import numpy as np
+from inspect import signature
+from typing import Any, Literal
 
 from capkit.cap_wae import CapWae
 from capkit.data.dataset import Dataset
+from capkit.detach import Detach
+from capkit.loop import Hyperparameters
 from capkit.method import Method, Setup
+from capkit.runs.checks import FROZEN_ALWAYS, checked, declared, filled, is_ours, without_effect
 from capkit.utils.messages import unknown_name
 from capkit.zoo import lesion_probe as lesions
-from capkit.zoo.ablations import CapWaeVariant
 from capkit.zoo.baselines import WithLesions
 from capkit.zoo.encoders import TINY, check_encoder
 from capkit.zoo.recipes import (
     ADAPTING,
     FROZEN,
-    LIMITS,
-    NEEDS,
     PRESETS,
     RECIPES,
+    Builder,
     Recipe,
     Values,
 )
 
-FROZEN_ALWAYS = {"augment": "none", "fixed_stages": 0}  # features are computed once
-KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
-
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
+class Settings(Hyperparameters):
     """The settings of the loop, which every method shares. `capkit.train` explains each."""
 
     task: str = "dr"
@@ -51,9 +44,6 @@ class Settings:
     lr: float = 1e-3
     weight_decay: float = 1e-2
     schedule: Literal["one-cycle", "plateau", "constant"] = "one-cycle"
-    patience_fraction: float = 0.07
-    clip: float = 0.0
-    keep: Literal["best", "last"] = "best"
     validation_fraction: float = 0.15
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
@@ -76,7 +66,7 @@ class Config:
     """All that was chosen for a run. A method's settings stay apart from the loop's."""
 
     recipe: str
-    method: type[Method] | None  # None in a stored run of a class that is not at hand
+    method: Builder | None  # None in a stored run of a class that is not at hand
     preset: str
     seed: int
     settings: Settings
@@ -91,11 +81,7 @@ class Config:
         if self.method is None:
             name = self.recipe
             raise ValueError(f"{name} is not built in: pass it, as in open_run(…, method={name}).")
-        values = filled(self.method, self.method_settings)
-        papers = {name: values[name] for name in declared(CapWae) if name in values}
-        if self.method is CapWaeVariant and values == filled(CapWaeVariant, papers):
-            return CapWae(setup, **papers)  # no switch was touched
-        return self.method(setup, **values)
+        return self.method(setup, **filled(self.method, self.method_settings))
 
     def tasks(self, data: Dataset) -> tuple[str, ...]:
         """The tasks to learn, all of which `data` must have."""
@@ -128,7 +114,7 @@ class Config:
         return stored | ({"method_settings": apart} if apart else {})
 
     @classmethod
-    def from_json(cls, stored: Mapping[str, Any], method: type[Method] | None) -> "Config":
+    def from_json(cls, stored: Mapping[str, Any], method: Builder | None) -> "Config":
         if method is None and stored["recipe"] in RECIPES and "code" not in stored:
             method = RECIPES[stored["recipe"]].method
         values = filled(Settings, stored["settings"])
@@ -164,17 +150,17 @@ def configure(
     defaults = _defaults(found, preset, for_loop)
     values = filled(Settings, {**defaults, **for_loop})
     if values["frozen"]:
-        if found.method.needs_maps:
+        if getattr(found.method, "needs_maps", False):
             kind = found.method.__name__
             raise ValueError(f"{kind} attends to feature maps: it cannot be frozen.")
         values |= FROZEN_ALWAYS
     check_encoder(values["encoder"])
     if values["pooling"] == "lesions" or found.method is WithLesions:
         _check_lesions(values)
-    own = filled(found.method, defaults | for_method if _is_ours(found.method) else for_method)
+    own = filled(found.method, defaults | for_method if is_ours(found.method) else for_method)
 
-    warnings = _without_effect(for_loop, values, None)
-    warnings |= _without_effect(for_method, own, _declarer(found.method))
+    warnings = without_effect(for_loop, values, None)
+    warnings |= without_effect(for_method, own, found.method)
     for key in for_method.keys() & values.keys():
         warnings[key] = (
             f"{key} is a keyword of {name}, so it went there, and capkit's own {key} stays "
@@ -204,6 +190,11 @@ def _check_lesions(values: Values) -> None:
 
 def _find_recipe(recipe: str | type[Method]) -> tuple[str, Recipe]:
     if isinstance(recipe, type) and issubclass(recipe, Method):
+        if issubclass(recipe, CapWae | Detach) and "input_shape" in signature(recipe).parameters:
+            raise ValueError(
+                f"{recipe.__name__} takes an encoder of yours, and `capkit.fit` trains it. "
+                "Here, name a recipe such as 'cap-wae' or 'detach-daw'."
+            )
         return recipe.__name__, Recipe(recipe)
     if not isinstance(recipe, str) or recipe not in RECIPES:
         raise unknown_name("recipe", recipe, RECIPES)
@@ -235,60 +226,3 @@ def _for_encoder(preset: Values, chosen: Values) -> dict[str, Any]:
     if chosen.get("weights") == "random":  # nothing is worth keeping
         changes["fixed_stages"] = 0
     return changes
-
-
-def _without_effect(chosen: Values, values: Values, method: type | None) -> dict[str, str]:
-    """A warning for each chosen setting that the others leave with nothing to do."""
-    found = {}
-    for need in NEEDS:
-        if need.method is method and not need.is_met(values):
-            for name in need.settings:
-                if name in chosen and (name, chosen[name]) not in FROZEN_ALWAYS.items():
-                    found[name] = f"{name} has no effect here. It needs {need.remedy}."
-    return found
-
-
-def _is_ours(owner: type) -> bool:
-    """Whether capkit declared these settings. Presets and limits do not touch a user's keywords."""
-    return _declarer(owner).__module__.startswith("capkit.")
-
-
-def _declarer(owner: type) -> type:
-    """The class whose `__init__` it has."""
-    return next(base for base in owner.__mro__ if "__init__" in vars(base))
-
-
-def declared(owner: type) -> dict[str, inspect.Parameter]:
-    """The arguments of `owner` that have a default, which are its settings."""
-    parameters = inspect.signature(owner, eval_str=True).parameters
-    return {name: p for name, p in parameters.items() if p.default is not p.empty}
-
-
-def filled(owner: type, given: Values) -> dict[str, Any]:
-    """Every setting of `owner`, from `given` or its default, checked."""
-    limits = LIMITS if _is_ours(owner) else {}
-    return {
-        name: checked(name, given.get(name, parameter.default), parameter.annotation, limits)
-        for name, parameter in declared(owner).items()
-    }
-
-
-def checked(name: str, value: Any, kind: Any, limits: Values = LIMITS) -> Any:
-    """`value` as a plain `kind`, or an error that names the setting."""
-    if isinstance(value, np.generic):
-        value = value.item()
-    if isinstance(kind, UnionType) and get_args(kind)[1:] == (NoneType,):
-        return None if value is None else checked(name, value, get_args(kind)[0], limits)
-    if get_origin(kind) is Literal and value not in get_args(kind):
-        raise unknown_name(name, value, get_args(kind))
-    if kind not in KINDS:
-        return value
-    accepted: Any = {int: Integral, float: Real, str: str | os.PathLike}.get(kind, kind)
-    if not isinstance(value, accepted) or (isinstance(value, bool) and kind is not bool):
-        raise ValueError(f"{name} must be {KINDS[kind]}, not {value!r}.")
-    if name in limits:
-        low, high = limits[name]
-        if not (math.isfinite(value) and low <= value <= high):
-            allowed = f"at least {low}" if high == math.inf else f"from {low} to {high}"
-            raise ValueError(f"{name} must be {allowed}, not {value!r}.")
-    return kind(value)

@@ -15,10 +15,10 @@ from capkit.data.catalogue import load
 from capkit.data.dataset import Dataset
 from capkit.method import Method
 from capkit.runs.config import configure
-from capkit.runs.grader import Stem, new_stem, untrained_method
 from capkit.runs.hardware import find_hardware
 from capkit.runs.inputs import EVALUATION_BATCH, normalise
-from capkit.runs.trainer import Trainer
+from capkit.runs.stems import Stem, new_stem, untrained_method
+from capkit.runs.trainer import RunTrainer
 from capkit.zoo.encoders import place
 
 WARM_STEPS, TIMED_SECONDS = 2, 1.5
@@ -66,7 +66,7 @@ def estimate(
             speed = _encoding_speed(new_stem(shared, blank=True), hardware.device)
             images = float(len(splits))
         else:
-            speed = _training_speed(Trainer(untrained_method(config, counts), shared, hardware))
+            speed = _training_speed(RunTrainer(untrained_method(config, counts), shared, hardware))
             held_out = 0 if (splits == "validation").any() else shared.validation_fraction
             images = (splits == "train").sum() * (1 - held_out) * shared.epochs
     return pd.Series(
@@ -83,14 +83,14 @@ def estimate(
     )
 
 
-def _training_speed(trainer: Trainer) -> float:
+def _training_speed(trainer: RunTrainer) -> float:
     settings, device = trainer.settings, trainer.hardware.device
     count, tasks = settings.batch_size, trainer.method.setup.tasks
     pixels = _noise(count, settings.size, device)
     grades = {task: torch.randint(most, (count,), device=device) for task, most in tasks.items()}
 
     def step() -> Tensor | float:
-        return trainer.step(normalise(pixels, settings.augment), grades, settings.lr)["loss"]
+        return trainer.step(normalise(pixels, settings.augment), grades, settings.lr).get("loss", 0)
 
     return count / _seconds(step)
 

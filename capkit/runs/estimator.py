@@ -1,6 +1,5 @@
 """The recipes as a scikit-learn classifier, for any table of numbers."""
 
-import copy
 import warnings
 from collections.abc import Sequence
 from typing import Any, Self
@@ -17,12 +16,14 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from capkit.data.scales import found_scale
 from capkit.data.splits import hold_out
-from capkit.method import Method
-from capkit.runs.config import Config, configure, declared
-from capkit.runs.grader import feature_setup
+from capkit.loop import best_epoch
+from capkit.method import Method, evaluate
+from capkit.runs.checks import declared
+from capkit.runs.config import Config, configure
 from capkit.runs.hardware import Hardware
 from capkit.runs.inputs import FeatureInputs
-from capkit.runs.trainer import Examples, Trainer, best_epoch, evaluate
+from capkit.runs.stems import feature_setup
+from capkit.runs.trainer import Examples, RunTrainer
 from capkit.utils.messages import some_of
 
 OF_PHOTOGRAPHS = (
@@ -153,11 +154,8 @@ class OrdinalClassifier(ClassifierMixin, BaseEstimator):
         with hardware.in_use(), torch.enable_grad():
             torch.manual_seed(config.seed)
             method = config.build(feature_setup(counts, table.shape[1], config.settings.epochs))
-            for history in Trainer(method, config.settings, hardware).fit(examples, config.seed):
-                if best_epoch(history, config.settings.keep) == len(history) - 1:
-                    best = copy.deepcopy(method.state_dict())
-        method.load_state_dict(best)
-        method.zero_grad()
+            trainer = RunTrainer(method, config.settings, hardware)
+            history = trainer.fit_examples(examples, config.seed)
         # In float64, so that a row's answer does not depend on the rows that come with it.
         self.method_ = method.cpu().double().eval()
         self.history_ = pd.DataFrame(history)

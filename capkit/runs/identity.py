@@ -41,7 +41,7 @@ def describe(config: Config, data: Dataset, photographs: Photographs) -> Stored:
         if file and os.path.isfile(file):
             with open(file, "rb") as weights:
                 stored[f"{name}_digest"] = hashlib.file_digest(weights, "sha256").hexdigest()
-    if config.method and (code := code_of(config.method)):
+    if isinstance(config.method, type) and (code := code_of(config.method)):
         stored |= {"python": PYTHON, "code": code}
     return json.loads(json.dumps(stored))
 

@@ -1,10 +1,8 @@
-"""A run, read from its folder."""
+"""A trained grader, opened from its folder."""
 
 import copy
-import os
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -13,45 +11,35 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from PIL import Image
 from torch import Tensor, nn
 
-from capkit.clinic import screening
 from capkit.clinic.activation_maps import activation_maps
-from capkit.clinic.doubts import UNFAMILIAR, UNFINISHED, Familiar, watching
-from capkit.data.cache import Photographs, cached_photographs, warn_uncropped
+from capkit.clinic.doubts import Familiar
+from capkit.data.cache import Photographs, cached_photographs
 from capkit.data.catalogue import load
 from capkit.data.dataset import Dataset
-from capkit.data.photographs import Pixels, find_photographs, prepare
+from capkit.data.photographs import Pixels
 from capkit.data.splits import patient_groups
-from capkit.evaluation import fit_temperature, intervals, score, with_temperature
-from capkit.method import Method, Tensors
+from capkit.evaluation import intervals, with_temperature
+from capkit.method import Method, Tensors, evaluate
 from capkit.runs import folder as files
-from capkit.runs.config import Config
 from capkit.runs.devices import prediction_device
 from capkit.runs.folder import RunFolder
-from capkit.runs.grader import FrozenEncoder, FrozenStem, Grader, Stem, new_stem, stored_stem
-from capkit.runs.inputs import EVALUATION_BATCH, as_pixels, normalise
+from capkit.runs.frozen import FrozenEncoder
+from capkit.runs.grader import LITTLE_MEMORY, Grader, outputs_of, read_familiar, with_remarks
+from capkit.runs.inputs import as_pixels, normalise
 from capkit.runs.leaks import seen_by
+from capkit.runs.pictures import Images, Pictures
 from capkit.runs.predictions import (
     answers,
     graded_table,
-    prediction_table,
-    probability_columns,
     shared_tasks,
 )
-from capkit.runs.trainer import best_epoch, evaluate
-from capkit.utils.messages import memory_advice, progress_bar, some_of, unknown_name
+from capkit.runs.results import Results, split_of
+from capkit.runs.stems import FrozenStem, Stem, new_stem, stored_stem
+from capkit.utils.messages import memory_advice, some_of, unknown_name
 from capkit.zoo.encoders import place, placed_copy
-
-HEADLINE_SCORES = ("qwk", "accuracy", "macro_f1", "auc_ovr")
-LITTLE_MEMORY = (
-    "Close other programs, or give fewer or smaller photographs at a time. If it was a GPU's "
-    "memory, set CAPKIT_DEVICE=cpu."
-)
-
-Picture = str | Path | Image.Image | np.ndarray | Tensor
-Images = Picture | Iterable[Picture]
+from capkit.zoo.recipes import Builder
 
 
 def open_run(folder: str | Path, *, method: type[Method] | None = None) -> "Run":
@@ -79,7 +67,7 @@ def open_run(folder: str | Path, *, method: type[Method] | None = None) -> "Run"
     return Run(RunFolder(folder), method)
 
 
-class Run:
+class Run(Results):
     """A trained grader with its history and scores: what `train` and `open_run` return.
 
     Attributes
@@ -101,83 +89,15 @@ class Run:
     def __init__(
         self,
         folder: RunFolder,
-        method: type[Method] | None,
+        method: Builder | None,
         stem: Stem | None = None,
         device: str | None = None,
     ) -> None:
-        self._files, self.folder, self.config = folder, folder.path, folder.config()
-        self._config = Config.from_json(self.config, method)
-        self.grade_names: dict[str, list[str]] = self.config["data"]["grade_names"]
+        super().__init__(folder, method)
         self._device = device or self._config.settings.device  # a run may be resumed on another
         self._just_trained = stem is not None
         if stem is not None:  # training has it at hand
             self._stem = stem
-
-    def __repr__(self) -> str:
-        """Names the recipe, data set, encoder, size, preset and seed."""
-        config, settings = self._config, self._config.settings
-        return (
-            f"{config.recipe} on {self.config['data']['name']}: "
-            f"{'frozen ' if settings.frozen else ''}{settings.encoder}, {settings.size} px, "
-            f"preset {config.preset}, seed {config.seed}"
-            f"{'' if self.finished else ' (unfinished)'}"
-        )
-
-    @property
-    def finished(self) -> bool:
-        """Whether training reached its last epoch. If not, the same call to `train` resumes it."""
-        return self._files.has(files.SCORES)
-
-    @property
-    def history(self) -> pd.DataFrame:
-        """A row for each epoch: raw loss terms, what the method monitors, and validation scores."""
-        return self._table(files.HISTORY)
-
-    @property
-    def best_epoch(self) -> int:
-        """The epoch whose weights were kept, counted from 0."""
-        history = [dict(row) for row in self.history.to_dict("records")]
-        return best_epoch(history, self._config.settings.keep)
-
-    @property
-    def table(self) -> pd.DataFrame:
-        """The data's paths and grades, with the split (train, validation, test) this run used."""
-        return self._table(files.SPLIT)
-
-    @property
-    def predictions(self) -> pd.DataFrame:
-        """A row for each validation and test image: path, split, true_dr, dr, dr_p0, dr_p1, …"""
-        return self._table(files.PREDICTIONS)
-
-    @property
-    def scores(self) -> pd.DataFrame:
-        """A row for each (split, task) and a column for each score of `capkit.score`."""
-        self._need(files.SCORES)
-        stored = self._files.read_json(files.SCORES)
-        rows = {(split, task): stored[split][task] for split in stored for task in stored[split]}
-        index = pd.MultiIndex.from_tuples(list(rows), names=["split", "task"])
-        return pd.DataFrame(list(rows.values()), index=index, dtype=float)
-
-    @cached_property
-    def intervals(self) -> pd.DataFrame:
-        """A row for each (split, task, score): value, and low and high of a 95% interval.
-
-        It resamples patients where they are known, and else photographs.
-        """
-        parts = {
-            (split, task): intervals(*self.graded(split, task), patients=self._patients(split))
-            for split, task in self.scores.index
-        }
-        return pd.concat(parts, names=["split", "task"])
-
-    @property
-    def notes(self) -> list[str]:
-        """Why a score is NaN or leaves a grade out."""
-        return [
-            f"{split}, {task}: {note}"
-            for split, task in self.scores.index
-            for note in score(*self.graded(split, task)).notes
-        ]
 
     @cached_property
     def method(self) -> Method:
@@ -188,53 +108,6 @@ class Run:
             method = self._config.build(self._stem.setup(self.config["data"]["counts"], blank=True))
         method.load_state_dict(self._files.read_tensors(files.WEIGHTS)[0])
         return place(method).eval()
-
-    def graded(self, split: str = "test", task: str | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """The truth and the answers on a held-out split, as `capkit.score` and the plots take them.
-
-        Parameters
-        ----------
-        split : {"test", "validation"}
-        task : {"dr", "dme"}, optional
-            By default the run's first.
-
-        Returns
-        -------
-        grades : ndarray of shape (n,)
-        probabilities : ndarray of shape (n, C)
-
-        Examples
-        --------
-        >>> import capkit
-        >>> run = capkit.train("ce", capkit.load("simulated", n=20), preset="smoke", progress=False)
-        >>> run.graded("test")[1].shape
-        (5, 5)
-        """
-        task, part = self._task(task), _split(self.predictions, split)
-        columns = probability_columns(task, len(self.grade_names[task]))
-        return part[f"true_{task}"].to_numpy(copy=True), part[columns].to_numpy(copy=True)
-
-    def temperature(self, task: str | None = None) -> float:
-        """The temperature that best calibrates the validation split.
-
-        Parameters
-        ----------
-        task : {"dr", "dme"}, optional
-            By default the run's first.
-
-        Returns
-        -------
-        float
-            Above 1, the grader was too sure.
-
-        Examples
-        --------
-        >>> import capkit
-        >>> run = capkit.train("ce", capkit.load("simulated", n=20), preset="smoke", progress=False)
-        >>> run.temperature() > 0
-        True
-        """
-        return fit_temperature(*self.graded("validation", task))
 
     def predict(self, images: Images, *, calibrated: bool = False) -> pd.DataFrame:
         """Grade photographs, prepared exactly as in training.
@@ -267,27 +140,21 @@ class Run:
         >>> list(answers)
         ['path', 'dr', 'dr_p0', 'dr_p1', 'dr_p2', 'dr_p3', 'dr_p4']
         """
-        pictures = _listed(images)
-        errors: dict[int, str] = {}
-        flaws: dict[int, str] = {}
-        outputs, embeddings = self._outputs(self._batches(pictures, errors, flaws))
-        probabilities = self.method.probabilities(outputs)
+        method, device = self.method, prediction_device(self._device)
+        pictures = self._pictures(images, self._familiar)
+        outputs, embeddings = outputs_of(self._stem, method, pictures, device)
+        probabilities = method.probabilities(outputs)
         if calibrated:
             for task, raw in probabilities.items():
                 probabilities[task] = torch.tensor(with_temperature(raw, self.temperature(task)))
-        table = prediction_table(probabilities)
-        table.insert(0, "path", [_name(picture, row) for row, picture in enumerate(pictures)])
-        doubts = self._doubts(flaws, embeddings)
-        if errors:
-            unread = table["path"][sorted(errors)].tolist()
-            warnings.warn(f"Could not read, so did not grade: {some_of(unread)}", stacklevel=2)
-            table = table.astype(dict.fromkeys(self.grade_names, "Int64"))
-            table.loc[list(errors), table.columns[1:]] = None
-        if any(doubts.values()):
-            table["warning"] = [doubts.get(row, "") for row in table.index]
-        if errors:
-            table["error"] = [errors.get(row, "") for row in table.index]
-        return table
+        if self._early:
+            warnings.warn(
+                f"These grades are from a run that is unfinished, in {self.folder}. "
+                "Train it again to resume, and then open it again.",
+                stacklevel=2,
+            )
+        doubts = self._familiar.doubts(pictures.flaws, embeddings, self._early)
+        return with_remarks(probabilities, pictures, doubts)
 
     def evaluate(self, data: Dataset | str | Path, *, split: str | None = None) -> pd.DataFrame:
         """Score the grader on other graded photographs, such as another clinic's.
@@ -318,7 +185,7 @@ class Run:
         self._need(files.SCORES)
         data = data if isinstance(data, Dataset) else load(data)
         if split is not None:
-            data = replace(data, table=_split(data.table, split))
+            data = replace(data, table=split_of(data.table, split))
         tasks, paths = shared_tasks(self.grade_names, data), data.table["path"].tolist()
         photographs = self._photographs(paths)
         if seen := seen_by(self._files, paths, photographs.size, photographs.crop):
@@ -331,60 +198,6 @@ class Run:
         patients = patient_groups(data.table, photographs.groups)
         parts = {task: intervals(*answers(table, task), patients=patients) for task in tasks}
         return pd.concat(parts, names=["task"])
-
-    def screening(
-        self,
-        grade: int = 2,
-        sensitivity: float = 0.9,
-        *,
-        prevalence: float | None = None,
-        by: str = "photograph",
-        task: str | None = None,
-        split: str = "test",
-    ) -> screening.Screening:
-        """Judge the grader as a screening test, which refers a case or sends it home.
-
-        The threshold is chosen on the validation split, and the scores are those of `split`.
-
-        Parameters
-        ----------
-        grade : int
-            Refer this grade and worse ones. On the usual DR scale, 2 is "referable DR".
-        sensitivity : float
-            The share of the validation split's referable cases that the threshold must catch.
-        prevalence : float, optional
-            The share of referable cases among the people whom you would screen, for the predictive
-            values. By default it is that of `split`, which is often far higher.
-        by : {"photograph", "patient"}
-            A patient is referable, and referred, if any of their photographs is.
-        task : {"dr", "dme"}, optional
-        split : {"test", "validation"}
-
-        Returns
-        -------
-        Screening
-            `.scores` has AUC, sensitivity, specificity, PPV and NPV with 95% intervals, which
-            resample patients where they are known. It also has `.threshold` and `.roc`.
-
-        Examples
-        --------
-        >>> import capkit
-        >>> run = capkit.train("ce", capkit.load("simulated", n=60), preset="smoke", progress=False)
-        >>> run.screening(grade=2, sensitivity=0.9, prevalence=0.1).scores.shape
-        (5, 3)
-        """
-        if by not in ("photograph", "patient"):
-            raise unknown_name("value for by", by, ("photograph", "patient"))
-        if by == "patient" and "patient" not in self.predictions:
-            raise ValueError(
-                "This run knows no patients. Train on data with a column of them, as with "
-                "load(…, patient=), or screen by='photograph'."
-            )
-        choosing, scored = (
-            screening.cases_of(*self.graded(part, task), self._patients(part), grade, by)
-            for part in ("validation", split)
-        )
-        return screening.screen(choosing, scored, grade, by, sensitivity, prevalence)
 
     @torch.no_grad()
     def lesions(self, images: Images) -> np.ndarray:
@@ -414,7 +227,7 @@ class Run:
         if not isinstance(stem, FrozenStem) or stem.encoder.probe is None:
             raise ValueError(f"Only the recipe 'lesions' finds lesions, and this is {self}.")
         encoder: Any = placed_copy(stem.encoder, device)
-        for pixels in self._batches(_listed(images)):
+        for pixels in self._pictures(images):
             maps = encoder.stages(normalise(pixels.to(device), normalisation=stem.normalisation))
             cells = encoder.probe(torch.cat(maps, dim=1)).sigmoid().cpu()
             found.append(nn.functional.interpolate(cells, pixels.shape[1:3], mode="bilinear"))
@@ -474,14 +287,12 @@ class Run:
         >>> run.outputs(run.table["path"][:2])["latent"].shape
         torch.Size([2, 128])
         """
-        pictures = _listed(images)
-        paths = [picture for picture in pictures if isinstance(picture, Path)]
-        if not cached or len(paths) < len(pictures):
-            return self._outputs(self._batches(pictures))[0]
-        device = prediction_device(self._device)
+        pictures, device = self._pictures(images), prediction_device(self._device)
+        if not cached or len(pictures.paths) < len(pictures.items):
+            return outputs_of(self._stem, self.method, pictures, device)[0]
         with memory_advice(LITTLE_MEMORY):
-            inputs = self._stem.inputs(self._photographs(paths), device)
-            batches = inputs.batches(torch.arange(len(paths)))
+            inputs = self._stem.inputs(self._photographs(pictures.paths), device)
+            batches = inputs.batches(torch.arange(len(pictures.paths)))
             outputs = evaluate(placed_copy(self.method, device), batches)
         return {name: value.cpu() for name, value in outputs.items()}
 
@@ -525,7 +336,7 @@ class Run:
         task = self._task(task)
         if grade is not None and grade not in range(len(self.grade_names[task])):
             raise unknown_name("grade", grade, range(len(self.grade_names[task])))
-        batches = list(self._batches(_listed(images)))
+        batches = list(self._pictures(images))
         grader = Grader(self._stem, self.method, (task,))
         usual = None if against is None else torch.from_numpy(self.pixels(against))
         maps = [activation_maps(grader, pixels, task, grade, usual) for pixels in batches]
@@ -552,14 +363,14 @@ class Run:
         """
         table, cpu = self.table, torch.device("cpu")
         rows, photographs = (
-            torch.tensor(_split(table, split).index),
+            torch.tensor(split_of(table, split).index),
             self._photographs(table["path"]),
         )
         if self._files.has(files.WEIGHTS):
             stem = self._stem
         else:  # a study dropped the weights
             stem = new_stem(self._config.settings, self._files)
-            stem.fit(photographs, torch.tensor(_split(table, "train").index), cpu, False)
+            stem.fit(photographs, torch.tensor(split_of(table, "train").index), cpu, False)
         return stem.inputs(photographs, cpu).batch(rows)
 
     def pixels(self, images: Images) -> Pixels:
@@ -581,7 +392,7 @@ class Run:
         >>> run.pixels(run.table["path"][:2]).shape
         (2, 96, 96, 3)
         """
-        return torch.cat(list(self._batches(_listed(images)))).numpy()
+        return torch.cat(list(self._pictures(images))).numpy()
 
     def reconstruct(self, images: Images) -> Pixels:
         """What an autoencoder that was trained on pixels rebuilds from its latent vectors.
@@ -609,171 +420,18 @@ class Run:
         with torch.no_grad():
             return as_pixels(decoder(self.outputs(images)["latent"]), self._stem.normalisation)
 
-    def _doubts(self, flaws: dict[int, str], embeddings: list[Tensor]) -> dict[int, str]:
-        """For each picture that could be read, why not to trust its grade."""
-        far = set(self._familiar.unfamiliar(embeddings))
-        unfinished = UNFINISHED if self._early else ""
-        if unfinished:
-            warnings.warn(
-                f"These grades are from a run that is unfinished, in {self.folder}. "
-                "Train it again to resume, and then open it again.",
-                stacklevel=3,
-            )
-        return {
-            row: "; ".join(filter(None, (flaw, UNFAMILIAR if row in far else "", unfinished)))
-            for row, flaw in flaws.items()
-        }
-
-    def _batches(
-        self,
-        pictures: list[Any],
-        errors: dict[int, str] | None = None,
-        flaws: dict[int, str] | None = None,
-    ) -> Iterator[Tensor]:
-        """Prepared as in training. Given `errors`, an unreadable one is noted there, and black.
-
-        Given `flaws`, each of the others is noted there, with its flaw or none.
-        """
-        familiar = Familiar() if flaws is None else self._familiar
-        size, uncropped = self._config.settings.size, []
-
-        def pixels(row: int) -> Pixels:
-            try:
-                ready = prepare(pictures[row], size, self.config["data"]["crop"])
-            except ValueError as error:
-                if errors is None:
-                    raise
-                errors[row] = str(error)
-                return np.zeros((size, size, 3), np.uint8)
-            if ready.whole_frame:
-                uncropped.append(row)
-            if flaws is not None:
-                flaws[row] = familiar.flaw(ready)
-            return ready.pixels
-
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
-            parts = torch.arange(len(pictures)).split(EVALUATION_BATCH)
-            for rows in progress_bar(parts, "Grading", True, delay=5):
-                # Pillow reads an open image lazily, and not safely from two threads at once.
-                from_files = all(isinstance(pictures[row], Path) for row in rows)
-                each = pool.map if from_files else map
-                yield torch.from_numpy(np.stack(list(each(pixels, rows.tolist()))))
-        warn_uncropped([_name(pictures[row], row) for row in sorted(uncropped)])
-
-    def _outputs(self, batches: Iterable[Tensor]) -> tuple[Tensors, list[Tensor]]:
-        """The method's outputs, and the embeddings by which unfamiliar pictures are known."""
-        device = prediction_device(self._device)
-        with memory_advice(LITTLE_MEMORY):
-            stem, method = placed_copy(self._stem, device), placed_copy(self.method, device)
-            with watching(stem, method) as embeddings:
-                outputs = evaluate(method, (stem(pixels.to(device)) for pixels in batches))
-        return {name: value.cpu() for name, value in outputs.items()}, embeddings
-
     @cached_property
     def _stem(self) -> Stem:
         if self._config.settings.frozen:
             self._need(files.FROZEN_ENCODER)
         return stored_stem(self._config.settings, self._files)
 
-    def _patients(self, split: str) -> np.ndarray:
-        """A number for each photograph of a held-out split, shared by one patient's."""
-        part = _split(self.predictions, split)
-        return patient_groups(part, np.arange(len(part)))
-
     @cached_property
     def _familiar(self) -> Familiar:
-        return Familiar() if self._early else Familiar.read(self._files)
+        return Familiar() if self._early else read_familiar(self._files)
+
+    def _pictures(self, images: Images, familiar: Familiar | None = None) -> Pictures:
+        return Pictures(images, self._config.settings.size, self.config["data"]["crop"], familiar)
 
     def _photographs(self, paths: Iterable[str | Path]) -> Photographs:
         return cached_photographs(paths, self._config.settings.size, self.config["data"]["crop"])
-
-    def _task(self, task: str | None) -> str:
-        if task is not None and task not in self.grade_names:
-            raise unknown_name("task", task, self.grade_names)
-        return task or next(iter(self.grade_names))
-
-    def _table(self, name: str) -> pd.DataFrame:
-        self._need(name)
-        return self._files.read_table(name)
-
-    def _need(self, name: str) -> None:
-        if not self._files.has(name):
-            advice = "" if self.finished else " The run is unfinished: train it again to resume."
-            raise FileNotFoundError(f"{self.folder} has no {name}.{advice}")
-
-
-def compare(
-    runs: Iterable[Run] | Mapping[str, Run],
-    split: str = "test",
-    scores: Sequence[str] = HEADLINE_SCORES,
-) -> pd.DataFrame:
-    """Set runs side by side, in a table to read. `Run.intervals` has the numbers.
-
-    Parameters
-    ----------
-    runs : list or dict of Run
-        Rows are named by the dict's keys, or else by what each run is.
-    split : {"test", "validation"}
-    scores : list of str
-        Any of those of `capkit.score`.
-
-    Returns
-    -------
-    DataFrame
-        A row for each run and task, with each score and its 95% interval as "value (low to high)".
-
-    Examples
-    --------
-    >>> import capkit
-    >>> run = capkit.train("ce", capkit.load("simulated", n=20), preset="smoke", progress=False)
-    >>> capkit.compare({"mine": run}, scores=["qwk", "accuracy"]).shape
-    (1, 2)
-    """
-    named = list(runs.items()) if isinstance(runs, Mapping) else [(str(run), run) for run in runs]
-    index, rows = [], []
-    for name, run in named:
-        for wanted in scores:
-            if wanted not in run.scores:
-                raise unknown_name("score", wanted, run.scores.columns)
-        run.graded(split)  # names a split that the run lacks
-        text = {
-            key: "{:z.2f} ({:z.2f} to {:z.2f})".format(*row)
-            for key, row in run.intervals.iterrows()
-        }
-        for task in run.grade_names:
-            index.append((name, task))
-            rows.append([text[split, task, wanted] for wanted in scores])
-    return pd.DataFrame(
-        rows,
-        index=pd.MultiIndex.from_tuples(index, names=["run", "task"]),
-        columns=pd.Index(scores, name=split),
-    )
-
-
-def _listed(images: Any) -> list[Any]:
-    """One item for each picture: a Path, a PIL image or an array."""
-    if isinstance(images, str | os.PathLike):
-        return find_photographs(Path(images))
-    is_array = isinstance(images, Tensor) or (
-        isinstance(images, np.ndarray) and images.dtype.kind in "buif"
-    )
-    if isinstance(images, Image.Image) or (is_array and images.ndim != 4):
-        images = [images]
-    pictures = []
-    for picture in images:
-        if isinstance(picture, str | os.PathLike):
-            picture = Path(picture).expanduser()
-        pictures.append(picture.numpy(force=True) if isinstance(picture, Tensor) else picture)
-    if not pictures:
-        raise ValueError("No photographs were given.")
-    return pictures
-
-
-def _name(picture: Any, row: int) -> str:
-    return str(picture) if isinstance(picture, Path) else f"<image {row}>"
-
-
-def _split(table: pd.DataFrame, split: str) -> pd.DataFrame:
-    if split not in set(table["split"]):
-        raise unknown_name("split", split, table["split"].unique())
-    return table[table["split"] == split]

@@ -2,15 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import lru_cache
 
 import pandas as pd
 import torch
 
+from capkit.data.cache import cached_photographs
 from capkit.data.dataset import Dataset
-from capkit.method import Method, Tensors
+from capkit.method import Method, Tensors, evaluate
 from capkit.runs.inputs import Inputs
 from capkit.runs.predictions import graded_table
-from capkit.runs.trainer import evaluate
+from capkit.runs.stems import Stem
 from capkit.utils.messages import unknown_name
 
 
@@ -99,3 +101,32 @@ class Snapshot:
                 "Dataset from capkit.load."
             )
         return torch.tensor(splits.index[splits == split])
+
+
+class Watcher:
+    """Hands `watch` a snapshot after each epoch. Other data sets are prepared only once."""
+
+    def __init__(
+        self,
+        watch: Callable[[Snapshot], object],
+        method: Method,
+        stem: Stem,
+        data: Dataset,
+        inputs: Inputs,
+        device: torch.device,
+    ) -> None:
+        @lru_cache(maxsize=4)
+        def inputs_of(wanted: Dataset) -> Inputs:
+            if wanted is data:
+                return inputs
+            photographs = cached_photographs(wanted.table["path"], stem.settings.size, data.crop)
+            return stem.inputs(photographs, device)
+
+        self.watch, self.given = watch, (method, data, inputs_of)
+
+    def show(self, epoch: int) -> None:
+        snapshot = Snapshot(epoch, *self.given)
+        try:
+            self.watch(snapshot)
+        finally:
+            snapshot.expire()

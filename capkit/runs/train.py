@@ -6,41 +6,41 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cache, lru_cache
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import torch
 
 from capkit import __version__
-from capkit.clinic.doubts import summarise
-from capkit.data.cache import cached_photographs
 from capkit.data.catalogue import load
 from capkit.data.dataset import Dataset
-from capkit.data.splits import with_validation
 from capkit.evaluation import score
-from capkit.method import Method
+from capkit.loop import History
+from capkit.method import Method, Setup, evaluate
 from capkit.runs import folder as files
 from capkit.runs import identity
-from capkit.runs import start_from as adapting
 from capkit.runs.checkpoints import Checkpoints
-from capkit.runs.config import Config, configure, declared
+from capkit.runs.checks import declared
+from capkit.runs.config import Config, configure
 from capkit.runs.devices import device_name
 from capkit.runs.folder import RunFolder
-from capkit.runs.grader import Stem, new_stem, stored_stem
-from capkit.runs.hardware import find_hardware
+from capkit.runs.grader import Grader, write_familiar
+from capkit.runs.hardware import Hardware, find_hardware
 from capkit.runs.inputs import Inputs
 from capkit.runs.leaks import trained_on
 from capkit.runs.predictions import prediction_table, probability_columns
 from capkit.runs.released import with_released_weights
 from capkit.runs.run import Run
-from capkit.runs.snapshot import Snapshot
-from capkit.runs.trainer import Examples, Trainer, evaluate
+from capkit.runs.snapshot import Snapshot, Watcher
+from capkit.runs.split import Split
+from capkit.runs.start_from import first_run, take_weights
+from capkit.runs.stems import Stem, new_stem, stored_stem
+from capkit.runs.trainer import Examples, RunTrainer
 from capkit.utils.messages import progress_bar
-from capkit.zoo.encoders import place
+from capkit.zoo.encoders import placed_copy
 
 OnEpoch = Callable[[pd.DataFrame], object] | None
 Watch = Callable[[Snapshot], object] | None
@@ -203,95 +203,95 @@ def train_run(
     on_epoch: OnEpoch = None,
     watch: Watch = None,
 ) -> Run:
-    settings, tasks, hardware = config.settings, config.tasks(data), find_hardware(config.settings)
-    device = hardware.device
+    """`train`, once its arguments are checked."""
+    settings, hardware = config.settings, find_hardware(config.settings)
     is_first = hardware.rank == 0  # only the first process writes or speaks
     if out is None and hardware.processes > 1:
         raise ValueError("Several processes need a run folder that all can read: give out=.")
     progress, on_epoch, watch = (progress, on_epoch, watch) if is_first else (False, None, None)
+    split, device = Split(config, data, progress), hardware.device
+    photographs, training = split.photographs, split.rows("train")
 
-    # The data: prepare the photographs, and hold some out for validation.
-    photographs = cached_photographs(data.table["path"], settings.size, data.crop, progress)
-    table = with_validation(
-        data.table, data.tasks[0], photographs.groups, settings.validation_fraction, config.seed
-    )
-    table = table.filter(["path", "split", *tasks, "patient"]).astype(dict.fromkeys(tasks, int))
-    table["path"] = table["path"].map(os.path.abspath)
-    training, validation = _rows(table, "train"), _rows(table, "validation")
-    grades = {task: torch.tensor(table[task].to_numpy()) for task in tasks}
-    counts = {
-        task: grades[task][training].bincount(minlength=len(data.grade_names[task])).tolist()
-        for task in tasks
-    }
-
-    # The folder: it must be new, or hold this very run. Check now, since features take minutes.
+    # The folder must be new, or hold this very run. Check now, since features take minutes.
     stored = identity.describe(config, data, photographs)
     folder = RunFolder.temporary() if out is None else RunFolder(out, writes=is_first)
     if is_first:
         folder.refuse_another_run(stored)
-    start = adapting.first_run(config, data) if settings.start_from else None
+    start = first_run(config, data) if settings.start_from else None
 
     with hardware.in_use():
-        # The network: a stem that turns pixels into the method's inputs, and the method.
-        if start:
-            stem = stored_stem(settings, start)
-        else:
-            stem = new_stem(settings, folder if folder.begun else None)
-            stem.fit(photographs, training, device, progress)
-        inputs = stem.inputs(photographs, device, progress)
-        setup = stem.setup(counts, blank=folder.begun or bool(start))
-        torch.manual_seed(config.seed)
-        method = config.build(setup)
-        if start:
-            adapting.take_weights(method, start)
-
-        stored["data"]["counts"], stored["input_shape"] = counts, setup.input_shape
-        stored = files.describe_format(stem.normalisation) | stored
-        stored["encoder_precision"] = stem.precision
-        stored |= {"hardware": hardware.describe(), "versions": _versions()}
+        stem, inputs, method = _network(config, split, folder, start, device, progress)
+        stored = _described(stored, stem, method.setup, hardware)
         with folder.claimed(stored):
             hardware.wait()
             if folder.has(files.SCORES):
-                _follow_moved_data(folder, table)
+                _follow_moved_data(folder, split.table)
                 return Run(folder, config.method, device=settings.device)
-            folder.write_table(files.SPLIT, table)
-            if is_first:
-                own = [photographs.summaries[row].digest for row in (*training, *validation)]
-                folder.write_json(files.TRAINED_ON, sorted({*own, *trained_on(start)}))
-            if stem.state_dict():
-                folder.write_tensors(files.FROZEN_ENCODER, stem.state_dict())
-            on_device = {task: truth.to(device) for task, truth in grades.items()}
-            examples = Examples(inputs, on_device, training, validation)
-            used = replace(data, table=table, grade_names=stored["data"]["grade_names"])
-            look = _watcher(watch, method, stem, used, inputs, device)
+            _begin(folder, split, stem, start)
+            grades = {task: truth.to(device) for task, truth in split.grades.items()}
+            examples = Examples(inputs, grades, training, split.rows("validation"))
+            used = replace(data, table=split.table, grade_names=stored["data"]["grade_names"])
+            watcher = Watcher(watch, method, stem, used, inputs, device) if watch else None
             with _noting_state(folder, config, stored):
-                _fit(
-                    Trainer(method, settings, hardware),
-                    examples,
-                    config,
-                    folder,
-                    progress,
-                    on_epoch,
-                    look,
-                )
+                trainer = RunTrainer(method, settings, hardware)
+                _fit(trainer, examples, config, folder, progress, on_epoch, watcher)
                 run = Run(folder, config.method, stem, settings.device)
                 if is_first:
-                    best = place(run.method, device)
-                    summarise(stem, best, photographs, inputs, training, device).write(folder)
-                    _score(folder, best, inputs, table)
-                    place(best)
+                    kept = Grader(stem, placed_copy(run.method, device), tuple(grades))
+                    write_familiar(folder, kept, photographs, inputs, training)
+                    _score(folder, kept.method, inputs, split.table)
             hardware.wait()
     return run
 
 
+def _network(
+    config: Config,
+    split: Split,
+    folder: RunFolder,
+    start: RunFolder | None,
+    device: torch.device,
+    progress: bool,
+) -> tuple[Stem, Inputs, Method]:
+    """A stem, the inputs that it makes of the photographs, and the method that reads them."""
+    if start:
+        stem = stored_stem(config.settings, start)
+    else:
+        stem = new_stem(config.settings, folder if folder.begun else None)
+        stem.fit(split.photographs, split.rows("train"), device, progress)
+    inputs = stem.inputs(split.photographs, device, progress)
+    torch.manual_seed(config.seed)
+    method = config.build(stem.setup(split.counts, blank=folder.begun or bool(start)))
+    if start:
+        take_weights(method, start)
+    return stem, inputs, method
+
+
+def _described(stored: dict[str, Any], stem: Stem, setup: Setup, hardware: Hardware) -> dict:
+    """The whole of config.json."""
+    stored["data"]["counts"], stored["input_shape"] = setup.counts, setup.input_shape
+    stored = files.describe_format(stem.normalisation) | stored
+    stored["encoder_precision"] = stem.precision
+    return stored | {"hardware": hardware.describe(), "versions": _versions()}
+
+
+def _begin(folder: RunFolder, split: Split, stem: Stem, start: RunFolder | None) -> None:
+    """Write what is known before training."""
+    folder.write_table(files.SPLIT, split.table)
+    if folder.writes:
+        own = [split.photographs.summaries[row].digest for row in split.rows("train", "validation")]
+        folder.write_json(files.TRAINED_ON, sorted({*own, *trained_on(start)}))
+    if stem.state_dict():
+        folder.write_tensors(files.FROZEN_ENCODER, stem.state_dict())
+
+
 def _fit(
-    trainer: Trainer,
+    trainer: RunTrainer,
     examples: Examples,
     config: Config,
     folder: RunFolder,
     progress: bool,
     on_epoch: OnEpoch,
-    look: Callable[[int], None],
+    watcher: Watcher | None,
 ) -> None:
     """Run the loop from the folder's last checkpoint, and save between epochs."""
     checkpoints = Checkpoints(folder, trainer)
@@ -299,42 +299,22 @@ def _fit(
     steps = examples.steps(config.settings.batch_size)
     counts = {"initial": len(history) * steps, "total": config.settings.epochs * steps}
     title = f"Training {config.recipe} on {device_name(trainer.hardware.device)}"
+
+    def after_epoch(history: History) -> None:
+        if watcher:  # before saving, so that a resumed run misses no epoch
+            watcher.show(len(history) - 1)
+        checkpoints.after_epoch(history)
+        qwk = history[-1]["val_qwk"]
+        bar.set_postfix_str(f"epoch {len(history)}, validation QWK {qwk:.2f}", refresh=False)
+        try:
+            if on_epoch:
+                on_epoch(pd.DataFrame(history))
+        except BaseException:  # such as the stop button, here between two epochs
+            checkpoints.save(history)
+            raise
+
     with progress_bar(None, title, progress, **counts) as bar:
-        for history in trainer.fit(examples, config.seed, history, bar.update):  # noqa: B020
-            look(len(history) - 1)  # before saving, so that a resumed run misses no epoch
-            checkpoints.after_epoch(history)
-            qwk = history[-1]["val_qwk"]
-            bar.set_postfix_str(f"epoch {len(history)}, validation QWK {qwk:.2f}", refresh=False)
-            try:
-                if on_epoch:
-                    on_epoch(pd.DataFrame(history))
-            except BaseException:  # such as the stop button, here between two epochs
-                checkpoints.save(history)
-                raise
-    checkpoints.save(history)
-
-
-def _watcher(
-    watch: Watch, method: Method, stem: Stem, data: Dataset, inputs: Inputs, device: torch.device
-) -> Callable[[int], None]:
-    """A function that shows `watch` the network, given the epoch."""
-
-    @lru_cache(maxsize=4)
-    def inputs_of(wanted: Dataset) -> Inputs:
-        if wanted is data:
-            return inputs
-        photographs = cached_photographs(wanted.table["path"], stem.settings.size, data.crop)
-        return stem.inputs(photographs, device)
-
-    def look(epoch: int) -> None:
-        if watch:
-            snapshot = Snapshot(epoch, method, data, inputs_of)
-            try:
-                watch(snapshot)
-            finally:
-                snapshot.expire()
-
-    return look
+        trainer.fit_examples(examples, config.seed, history, after_epoch, bar.update)
 
 
 def _score(folder: RunFolder, method: Method, inputs: Inputs, table: pd.DataFrame) -> None:
@@ -356,10 +336,6 @@ def _score(folder: RunFolder, method: Method, inputs: Inputs, table: pd.DataFram
     folder.write_table(files.PREDICTIONS, predictions)
     folder.write_json(files.SCORES, scores)  # last, because it marks the run as finished
     (folder.path / files.CHECKPOINT).unlink(missing_ok=True)
-
-
-def _rows(table: pd.DataFrame, split: str) -> torch.Tensor:
-    return torch.tensor(np.flatnonzero(table["split"] == split))
 
 
 @cache
@@ -384,7 +360,12 @@ def _noting_state(folder: RunFolder, config: Config, before: dict[str, Any]) -> 
     try:
         yield
     finally:
-        if folder.writes and config.method and "code" in before and "code" in folder.config():
+        if (
+            folder.writes
+            and isinstance(config.method, type)
+            and "code" in before
+            and "code" in folder.config()
+        ):
             folder.write_json(
                 files.CONFIG, identity.with_state_marked(folder.config(), before, config.method)
             )

@@ -13,8 +13,8 @@ from capkit.data.catalogue import load
 from capkit.data.dataset import Dataset
 from capkit.method import Method
 from capkit.runs.config import Config, Settings, checked, configure, declared
-from capkit.runs.grader import untrained_method
 from capkit.runs.hardware import Hardware
+from capkit.runs.stems import untrained_method
 from capkit.utils.messages import unknown_name
 
 MOST_RUNS = 100_000

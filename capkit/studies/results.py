@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from capkit.runs.folder import RunFolder
-from capkit.runs.run import HEADLINE_SCORES
+from capkit.runs.results import HEADLINE_SCORES
 from capkit.studies import pairing
 from capkit.studies.folder import FAILURES, SCORES, StudyFolder
 from capkit.utils.messages import unknown_name

@@ -23,10 +23,10 @@ from capkit.runs import folder as files
 from capkit.runs import identity
 from capkit.runs.devices import choose_device
 from capkit.runs.folder import RunFolder
-from capkit.runs.grader import new_stem
 from capkit.runs.hardware import launched
 from capkit.runs.released import RELEASED_ENCODER, with_released_weights
 from capkit.runs.run import Run
+from capkit.runs.stems import new_stem
 from capkit.runs.train import train, train_run
 from capkit.studies.folder import Record, StudyFolder
 from capkit.studies.named import named_design, named_studies

@@ -1,89 +1,97 @@
-"""Departures from the papers' methods: CAP-WAE's Table 3, our repairs, and the two joined."""
+"""CAP-WAE as its recipes build it: whole, as a rung of its Table 3, or with our repairs."""
 
-from collections.abc import Callable, Mapping
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from capkit import objectives
 from capkit.cap_wae import CapWae, mlp
-from capkit.detach import Detach
-from capkit.method import Setup, Tensors
+from capkit.method import Method, Setup, Tensors
 
-FIXED_WEIGHTS = {"ce": 1.0, "ag": 1.0, "orm": 0.5}  # §4.2, without adaptive weighting
 WIDTH_WEIGHT = 0.1  # small, so that predicting its own errors does not reshape the latent
 
 
-class CapWaeVariant(CapWae):
-    """CAP-WAE with a switch on each part. The defaults are the paper's, and give `CapWae`."""
+def cap_wae(
+    setup: Setup,
+    *,
+    latent_dim: int = 512,
+    decoder_width: int = 512,
+    divergence: Literal["mmd", "coordinate-mmd", "kl"] = "mmd",
+    kernel: Literal["imq", "rbf"] = "imq",
+    lambda_reg: float = 0.1,
+    prior: Literal["aggd", "gaussian"] = "aggd",
+    prior_fit: Literal["paper", "mle"] = "paper",
+    prior_shape: float | None = 1.2,
+    warmup_fraction: float = 0.1,
+    soft_labels: Literal["learned", "kl", "anchored", "fixed", "off"] = "learned",
+    sigma_left: float = 0.7,
+    sigma_right: float = 0.7,
+    ordinal: bool = True,
+    lambda_maoc: float = 0.05,
+    margin: float = 0.1,
+    compactness_weight: float = 0.5,
+    adaptive: bool = True,
+) -> CapWae:
+    """The defaults are the paper's. `CapWae` leaves parts out, and `Variant` replaces them."""
+    if len(setup.tasks) != 1:
+        raise ValueError("CAP-WAE grades one task at a time: set task to 'dr' or 'dme'.")
+    if prior_shape is None and prior_fit != "mle":
+        raise ValueError("prior_shape=None fits the shape, which needs prior_fit='mle'.")
+    if soft_labels == "anchored" and not ordinal:
+        raise ValueError("Anchored widths follow the regression head's errors: set ordinal=True.")
+    ((task, num_grades),) = setup.tasks.items()
+    present = {"ag": soft_labels != "off", "orm": ordinal, "maoc": lambda_maoc or adaptive}
+    given: dict[str, Any] = dict(task=task, num_grades=num_grades, input_shape=setup.input_shape)
+    given |= dict(latent_dim=latent_dim, decoder_width=decoder_width, adaptive=adaptive)
+    given |= dict(prior=prior, warmup_fraction=warmup_fraction, lambda_reg=lambda_reg)
+    given |= dict(lambda_maoc=lambda_maoc, margin=margin, compactness_weight=compactness_weight)
+    given["without"] = [name for name in present if not present[name]]
+
+    fitting = (prior_shape, prior_fit)
+    as_printed = (divergence, kernel, fitting) == ("mmd", "imq", (1.2, "paper"))
+    if as_printed and soft_labels in ("learned", "off"):
+        model = CapWae(setup.encoder(), **given)
+    else:
+        sigmas = (sigma_left, sigma_right)
+        model = Variant(setup.encoder(), divergence, kernel, fitting, soft_labels, sigmas, **given)
+    model.setup = setup
+    model.register_state_dict_post_hook(_to_stored_names)
+    model.register_load_state_dict_pre_hook(_from_stored_names)
+    return model
+
+
+class Variant(CapWae):
+    """CAP-WAE with another divergence, another fit of the prior, or other widths for its labels."""
 
     def __init__(
         self,
-        setup: Setup,
+        encoder: nn.Module,
+        divergence: str,
+        kernel: Literal["imq", "rbf"],
+        fitting: tuple[float | None, str],
+        soft_labels: str,
+        sigmas: tuple[float, float],
         *,
-        latent_dim: int = 512,
-        decoder_width: int = 512,
-        divergence: Literal["mmd", "coordinate-mmd", "kl"] = "mmd",
-        kernel: Literal["imq", "rbf"] = "imq",
-        lambda_reg: float = 0.1,
-        prior: Literal["aggd", "gaussian"] = "aggd",
-        prior_fit: Literal["paper", "mle"] = "paper",
-        prior_shape: float | None = 1.2,
-        warmup_fraction: float = 0.1,
-        soft_labels: Literal["learned", "kl", "anchored", "fixed", "off"] = "learned",
-        sigma_left: float = 0.7,
-        sigma_right: float = 0.7,
-        ordinal: bool = True,
-        lambda_maoc: float = 0.05,
-        margin: float = 0.1,
-        compactness_weight: float = 0.5,
-        adaptive: bool = True,
+        without: list[str],
+        **given: Any,
     ) -> None:
-        if prior_shape is None and prior_fit != "mle":
-            raise ValueError("prior_shape=None fits the shape, which needs prior_fit='mle'.")
-        if soft_labels == "anchored" and not ordinal:
-            raise ValueError(
-                "Anchored widths follow the regression head's errors: set ordinal=True."
-            )
-        # First, because they decide which layers CapWae builds.
-        self.divergence, self.soft_labels, self.ordinal = divergence, soft_labels, ordinal
-        super().__init__(
-            setup,
-            latent_dim=latent_dim,
-            decoder_width=decoder_width,
-            warmup_fraction=warmup_fraction,
-            margin=margin,
-            compactness_weight=compactness_weight,
-        )
-        self.kernel, self.fits_prior = kernel, prior == "aggd"
-        self.prior_shape, self.prior_fit = prior_shape, prior_fit
-        self.fixed_sigmas = (sigma_left, sigma_right)
+        self.divergence, self.soft_labels = divergence, soft_labels  # they decide on the layers
+        super().__init__(encoder, without=[*without, "mmd"], **given)
+        self.kernel, self.fitting, self.sigmas = kernel, fitting, sigmas
         self.criterion.soft_label_loss.kl = soft_labels == "kl"
+        self.criterion.weights |= {"kl": given["lambda_reg"], "width": WIDTH_WEIGHT}
 
-        present = {"ce": True, "ag": soft_labels != "off", "orm": ordinal}
-        self.supervised = tuple(name for name in present if present[name])
-        self.weights = {"recon": 1.0, "mmd": lambda_reg, "kl": lambda_reg, "maoc": lambda_maoc}
-        self.weights["width"] = WIDTH_WEIGHT
-        if adaptive:
-            self.criterion.log_variances = nn.Parameter(torch.zeros(len(self.supervised)))
-        else:
-            self.criterion.register_parameter("log_variances", None)
-            self.weights |= FIXED_WEIGHTS
-
-    def build_to_latent(self, latent_dim: int) -> nn.Module:
+    def build_to_latent(self, width: int) -> nn.Module:
         moments = 2 if self.divergence == "kl" else 1  # a VAE gives a mean and a variance
-        return mlp(self.encoder.width, 2 * latent_dim, moments * latent_dim)
+        return mlp(width, 2 * self.latent_dim, moments * self.latent_dim)
 
     def head_sizes(self) -> dict[str, int]:
-        sizes = {self.task: self.num_grades}
-        if self.soft_labels in ("learned", "kl"):
-            sizes["log_sigma"] = 2
+        sizes = super().head_sizes()
         if self.soft_labels == "anchored":
-            sizes["width"] = 1
-        if self.ordinal:
-            sizes["severity"] = 1
+            return {self.task: self.num_grades, "width": 1, "severity": 1}
+        if self.soft_labels == "fixed":
+            del sizes["log_sigma"]
         return sizes
 
     def forward(self, inputs: Tensor) -> Tensors:
@@ -93,57 +101,29 @@ class CapWaeVariant(CapWae):
         posterior = {"mean": mean, "log_variance": log_variance.clamp(-12, 8)}
         return posterior | self.from_latent(_draw(posterior) if self.training else mean)
 
-    def start_epoch(self, epoch: int, training_outputs: Callable[[], Tensors]) -> None:
-        self.warming_up = self.fits_prior and epoch < self.fitting_epoch
-        if self.fits_prior and epoch == self.fitting_epoch:
-            outputs = training_outputs()
-            # A VAE's latents, taken together, are wider than their means.
-            z = _draw(outputs) if self.divergence == "kl" else outputs["latent"]
-            self.criterion.fit_prior(z, self.prior_shape, self.prior_fit)
+    def fit_prior(self, outputs: Tensors) -> None:
+        # A VAE's latents, taken together, are wider than their means.
+        z = _draw(outputs) if self.divergence == "kl" else outputs["latent"]
+        self.criterion.fit_prior(z, *self.fitting)
 
-    def losses(self, outputs: Tensors, grades: Tensors, inputs: Tensor) -> Tensors:
-        z, logits, y = outputs["latent"], outputs[self.task], grades[self.task]
-        reconstruction = outputs["reconstruction"] if self.training else self.decoder(z)
-        terms = {"recon": functional.mse_loss(reconstruction, inputs)}
-        if not self.warming_up:
-            terms |= self._divergence(outputs)
-        if self.weights["maoc"]:
-            terms["maoc"] = self.criterion.maoc(z, y)
-        terms["ce"] = functional.cross_entropy(logits, y)
-        if self.soft_labels != "off":
-            terms["ag"] = self.criterion.soft_label_loss(logits, y, self._sigma(outputs))
-        if self.ordinal:
-            terms["orm"] = objectives.ordinal_loss(outputs["severity"], y)
-        if self.soft_labels == "anchored":
-            widths = objectives.anchored_widths(outputs["width"])
-            terms["width"] = objectives.width_loss(widths, outputs["severity"][:, 0] - y)
-        return terms
-
-    def total(self, terms: Tensors) -> Tensor:
-        fixed = [self.weights[name] * term for name, term in terms.items() if name in self.weights]
-        total = torch.stack(fixed).sum()
-        if self.log_variances is None:
-            return total
-        supervised = torch.stack([terms[name] for name in self.supervised])
-        return total + objectives.learned_weighting(supervised, self.log_variances)
-
-    def monitors(self, outputs: Tensors, grades: Tensors) -> Mapping[str, Tensor | float]:
-        values: dict[str, Tensor | float] = {}
-        if self.log_variances is not None:
-            values |= self.learned_weights(self.supervised)
-        if self.soft_labels != "off":
-            values |= self.label_widths(self._sigma(outputs), grades[self.task])
-        return values
-
-    def _sigma(self, outputs: Tensors) -> Tensor:
-        """Each image's σℓ and σr, (n, 2)."""
-        if self.soft_labels in ("learned", "kl"):
-            return objectives.clamp_sigma(outputs["log_sigma"])
+    def sigma(self, outputs: Tensors) -> Tensor | None:
         if self.soft_labels == "anchored":
             factors = objectives.anchored_widths(outputs["width"]).detach()
-        else:
+        elif self.soft_labels == "fixed":
             factors = torch.ones_like(outputs["latent"][:, 0])
-        return torch.stack([sigma * factors for sigma in self.fixed_sigmas], dim=1)
+        else:
+            return super().sigma(outputs)
+        return torch.stack([sigma * factors for sigma in self.sigmas], dim=1)
+
+    def losses(self, outputs: Tensors, grades: Tensors, inputs: Tensor) -> Tensors:
+        pull = {} if self.warming_up else self._divergence(outputs)
+        terms = super().losses(outputs, grades, inputs)
+        terms = {"recon": terms["recon"]} | pull | terms  # in Eq. 13's order
+        if self.soft_labels == "anchored":
+            widths = objectives.anchored_widths(outputs["width"])
+            errors = outputs["severity"][:, 0] - grades[self.task]
+            terms["width"] = objectives.width_loss(widths, errors)
+        return terms
 
     def _divergence(self, outputs: Tensors) -> Tensors:
         z, prior = outputs["latent"], self.prior.distribution
@@ -160,43 +140,18 @@ def _draw(posterior: Tensors) -> Tensor:
     return mean + torch.randn_like(mean) * (posterior["log_variance"] / 2).exp()
 
 
-class DetachCap(Detach):
-    """The two papers joined: CAP-WAE's three heads, and DAW, on each of DETACH's two streams.
+def _stored_names(model: Method, prefix: str) -> dict[str, str]:
+    """Run folders keep the criterion's tensors under the network's own names."""
+    names = model.get_submodule("criterion").state_dict()
+    return {f"{prefix}criterion.{name}": prefix + name.removeprefix("maoc.") for name in names}
 
-    Each task's three terms get Eq. 13's learned weights. There is no decoder and no prior.
-    """
 
-    def __init__(
-        self,
-        setup: Setup,
-        *,
-        gamma_start: float = 1.0,
-        gamma_end: float = 0.15,
-        gamma_fraction: float = 0.8,
-    ) -> None:
-        schedule = dict(gamma_start=gamma_start, gamma_end=gamma_end, gamma_fraction=gamma_fraction)
-        super().__init__(setup, loss="daw", **schedule)
-        width = self.get_parameter("classifiers.dr.weight").shape[1]
-        self.heads = nn.ModuleDict({task: nn.Linear(width, 3) for task in setup.tasks})
-        self.soft_label_loss = objectives.SoftLabelLoss()
-        self.log_variances = nn.Parameter(torch.zeros(3 * len(setup.tasks)))
+def _to_stored_names(model: Method, state: Tensors, prefix: str, _: object) -> None:
+    for name, stored in _stored_names(model, prefix).items():
+        state[stored] = state.pop(name)
 
-    def read(self, task: str, both: Tensor) -> Tensors:
-        log_sigma, severity = self.heads[task](both).split([2, 1], dim=1)
-        more = {f"log_sigma_{task}": log_sigma, f"severity_{task}": severity[:, 0]}
-        return super().read(task, both) | more
 
-    def losses(self, outputs: Tensors, grades: Tensors, inputs: Tensor) -> Tensors:
-        terms = {}
-        for task in self.setup.tasks:
-            logits, y = outputs[task], grades[task]
-            sigma = objectives.clamp_sigma(outputs[f"log_sigma_{task}"])
-            # DAW's gradient with GCE's value. Learned weights read the value, and DAW's own is
-            # small for the worst answers as well as the best.
-            terms[f"daw_{task}"] = objectives.gce_loss(logits, y, self.gamma)
-            terms[f"ag_{task}"] = self.soft_label_loss(logits, y, sigma)
-            terms[f"orm_{task}"] = objectives.ordinal_loss(outputs[f"severity_{task}"], y)
-        return terms
-
-    def total(self, terms: Tensors) -> Tensor:
-        return objectives.learned_weighting(torch.stack(list(terms.values())), self.log_variances)
+def _from_stored_names(model: Method, state: Tensors, prefix: str, *_: object) -> None:
+    for name, stored in _stored_names(model, prefix).items():
+        if stored in state:
+            state[name] = state.pop(stored)

@@ -5,8 +5,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from capkit import objectives
-from capkit.method import Method, Setup, Tensors, require_both_tasks
+from capkit.method import Method, Setup, Tensors
 from capkit.zoo.baselines import Heads, dense
+from capkit.zoo.classifiers import require_both_tasks
 from capkit.zoo.encoders import Encoder
 
 AUXILIARY_WEIGHT = 0.25

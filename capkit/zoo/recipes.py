@@ -1,13 +1,12 @@
-"""Tables of settings: presets size a run, recipes name a method, and the last two check them."""
+"""Tables of settings: presets size a run, and recipes name a method."""
 
-import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from capkit.detach import Detach
+from capkit.cap_wae import CapWae
 from capkit.method import Method
-from capkit.zoo.ablations import CapWaeVariant, DetachCap
+from capkit.zoo.ablations import cap_wae
 from capkit.zoo.baselines import (
     DISTANCES,
     Corn,
@@ -18,10 +17,12 @@ from capkit.zoo.baselines import (
     Regression,
     WithLesions,
 )
-from capkit.zoo.classifier import Classifier
+from capkit.zoo.classifiers import Classifier, DetachCap, detach
 from capkit.zoo.multitask import CaNet, MtmrNet, MultiTaskNet
 
 Values = Mapping[str, Any]
+# A class or a function. It takes a Setup, and its keywords are the method's settings.
+Builder = Callable[..., Method]
 
 # A preset may hold settings that only some of the built-in methods have.
 PRESETS: dict[str, Values] = {
@@ -49,13 +50,7 @@ ADAPTING: Values = dict(lr=3e-4)
 
 # Shaik et al. 2025, §4.2
 CAP_WAE_PAPER: Values = dict(
-    encoder="vgg16.tv_in1k",
-    epochs=100,
-    batch_size=32,
-    lr=1e-4,
-    weight_decay=1e-5,
-    schedule="plateau",
-    clip=1.0,
+    encoder="vgg16.tv_in1k", epochs=100, batch_size=32, lr=1e-4, **CapWae.paper_settings
 )
 # Che et al. 2022, §3. Adam is AdamW without decay, and tv_in1k the ImageNet weights of their time.
 DETACH_PAPER: Values = dict(
@@ -68,16 +63,16 @@ LOSS_STUDY_PAPER: Values = {**DETACH_PAPER, "epochs": 1000, "batch_size": 8}
 class Recipe:
     """`settings` apply at every preset, and `presets` replace a preset's own values."""
 
-    method: type[Method]
+    method: Builder
     settings: Values = field(default_factory=dict)
     presets: Mapping[str, Values] = field(default_factory=lambda: {"paper": LOSS_STUDY_PAPER})
 
 
-def _one_task(method: type[Method], **settings: Any) -> Recipe:
+def _one_task(method: Builder, **settings: Any) -> Recipe:
     return Recipe(method, settings, {"paper": CAP_WAE_PAPER})
 
 
-def _both_tasks(method: type[Method], **settings: Any) -> Recipe:
+def _both_tasks(method: Builder, **settings: Any) -> Recipe:
     return Recipe(method, {"task": "both", **settings}, {"paper": DETACH_PAPER})
 
 
@@ -85,7 +80,7 @@ def _autoencoder(*parts: str, **settings: Any) -> Recipe:
     """CAP-WAE with only these parts: one of the rungs of its Table 3."""
     off = dict(prior="gaussian", soft_labels="off", ordinal=False, lambda_maoc=0.0, adaptive=False)
     left_out = {name: value for name, value in off.items() if name not in parts}
-    return _one_task(CapWaeVariant, clip=1.0, **left_out, **settings)
+    return _one_task(cap_wae, clip=1.0, **left_out, **settings)
 
 
 RECIPES = {
@@ -129,9 +124,9 @@ RECIPES = {
     "wae-ag-soft": _autoencoder("prior", "soft_labels"),
     "wae-orm": _autoencoder("prior", "soft_labels", "ordinal"),
     "wae-maoc": _autoencoder("prior", "soft_labels", "ordinal", "lambda_maoc"),
-    "cap-wae": _one_task(CapWaeVariant, clip=1.0),
+    "cap-wae": _one_task(cap_wae, clip=1.0),
     "cap-wae-repaired": _one_task(
-        CapWaeVariant,
+        cap_wae,
         clip=1.0,
         prior_fit="mle",
         divergence="coordinate-mmd",
@@ -144,8 +139,8 @@ RECIPES = {
     "multi-task-net": _both_tasks(MultiTaskNet),
     "mtmr-net": _both_tasks(MtmrNet),
     "canet": _both_tasks(CaNet),
-    "detach-ce": _both_tasks(Detach),
-    "detach-daw": _both_tasks(Detach, loss="daw"),
+    "detach-ce": _both_tasks(detach),
+    "detach-daw": _both_tasks(detach, loss="daw"),
     "detach-daw-cap": _both_tasks(DetachCap),
     "recommended": Recipe(
         CornWithRegression,
@@ -158,77 +153,3 @@ RECIPES = {
         {"laptop": RECOMMENDED, "paper": RECOMMENDED},
     ),
 }
-
-
-LIMITS: dict[str, tuple[float, float]] = {
-    "seed": (0, 2**32 - 1),
-    "size": (32, 2048),
-    "epochs": (1, math.inf),
-    "batch_size": (2, math.inf),
-    "validation_fraction": (0.01, 0.9),
-    "margin": (-1, 1),
-    "prior_shape": (0.3, 10),
-    "spread": (0.01, math.inf),
-    **dict.fromkeys(("latent_dim", "decoder_width"), (1, 8192)),
-    **dict.fromkeys(("sigma_left", "sigma_right"), (0.01, 100)),
-    **dict.fromkeys(("patience_fraction", "warmup_fraction", "gamma_fraction", "gce_q"), (0, 1)),
-    **dict.fromkeys(("fixed_stages", "lr", "weight_decay", "clip"), (0, math.inf)),
-    **dict.fromkeys(("gamma_start", "gamma_end", "focal_gamma"), (0, math.inf)),
-    **dict.fromkeys(("lambda_reg", "lambda_maoc", "compactness_weight"), (0, math.inf)),
-    **dict.fromkeys(("hard_weight", "soft_weight", "ranking_weight"), (0, math.inf)),
-}
-
-
-@dataclass(frozen=True)
-class Need:
-    """These `settings` of a `method`, or of the loop, do nothing unless the others meet a need."""
-
-    method: type[Method] | None
-    settings: tuple[str, ...]
-    remedy: str
-    is_met: Callable[[Values], bool]
-
-
-def _needs(method: type[Method] | None, settings: tuple[str, ...], name: str, *any_of: Any) -> Need:
-    remedy = f"{name}={' or '.join(map(repr, any_of))}"
-    return Need(method, settings, remedy, lambda values: values[name] in any_of)
-
-
-_GAMMAS, _SIGMAS = ("gamma_start", "gamma_end", "gamma_fraction"), ("sigma_left", "sigma_right")
-_PRIOR = ("prior_fit", "prior_shape")
-NEEDS = [
-    _needs(None, ("augment", "fixed_stages"), "frozen", False),
-    _needs(None, ("patience_fraction",), "schedule", "plateau"),
-    Need(
-        Classifier,
-        ("gamma_fraction",),
-        "gamma_start and gamma_end to differ",
-        lambda values: values["gamma_start"] != values["gamma_end"],
-    ),
-    _needs(Classifier, _GAMMAS, "loss", "daw"),
-    _needs(Classifier, ("focal_gamma",), "loss", "focal"),
-    _needs(Classifier, ("gce_q",), "loss", "gce"),
-    _needs(Classifier, _SIGMAS, "loss", "soft"),
-    _needs(CapWaeVariant, _SIGMAS, "soft_labels", "fixed", "anchored"),
-    _needs(CapWaeVariant, ("kernel",), "divergence", "mmd", "coordinate-mmd"),
-    _needs(CapWaeVariant, (*_PRIOR, "warmup_fraction"), "prior", "aggd"),
-    Need(
-        CapWaeVariant,
-        (*_PRIOR, "kernel"),
-        "lambda_reg above 0",
-        lambda values: values["lambda_reg"] > 0,
-    ),
-    Need(
-        CapWaeVariant,
-        ("margin", "compactness_weight"),
-        "lambda_maoc above 0",
-        lambda values: values["lambda_maoc"] > 0,
-    ),
-    _needs(LabelDistribution, _SIGMAS, "spreads", "fixed"),
-    Need(
-        LabelDistribution,
-        (*_SIGMAS, "spreads"),
-        "a distance, or soft_weight above 0",
-        lambda values: values["distance"] != "none" or values["soft_weight"] > 0,
-    ),
-]

@@ -41,7 +41,13 @@ def _official_split(preset: str) -> Design:
 
 
 def _frozen(preset: str) -> Design:
-    recipes = each(*(name for name, recipe in RECIPES.items() if not recipe.method.needs_maps))
+    recipes = each(
+        *(
+            name
+            for name, recipe in RECIPES.items()
+            if not getattr(recipe.method, "needs_maps", False)
+        )
+    )
     del recipes["recommended"]  # it was tuned, and these are compared untuned
     recipes |= loss_study() | {"cap-wae-fixed-sigma": ("cap-wae", {"soft_labels": "fixed"})}
     return _on_features(recipes, REPLICATED, external=REPLICATED)

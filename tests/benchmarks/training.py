@@ -26,10 +26,10 @@ import capkit
 from capkit.data.photographs import find_photographs
 from capkit.data.scales import DME_GRADES, DR_GRADES
 from capkit.runs.config import configure
-from capkit.runs.grader import untrained_method
 from capkit.runs.hardware import Hardware, choose_device, choose_precision
+from capkit.runs.stems import untrained_method
 from capkit.runs.train import train
-from capkit.runs.trainer import Trainer
+from capkit.runs.trainer import RunTrainer
 from capkit.zoo.encoders import IMAGENET
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -112,7 +112,7 @@ def whole(recipe, paths):
 
 def bare(recipe, compiled):
     method, settings = network(recipe)
-    trainer = Trainer(method, settings, Hardware(settings))
+    trainer = RunTrainer(method, settings, Hardware(settings))
     if compiled:
         trainer.network = torch.compile(trainer.network)
     inputs = torch.randn(settings.batch_size, 3, settings.size, settings.size, device=device)

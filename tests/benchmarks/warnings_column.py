@@ -17,6 +17,7 @@ import capkit
 from capkit.clinic import doubts as trust
 from capkit.data.photographs import prepare
 from capkit.runs import train
+from capkit.runs.stems import FrozenStem
 
 warnings.filterwarnings("ignore", "Found no retina's edge")
 spent = Counter()
@@ -41,7 +42,7 @@ def report(title, flaws, far):
 
 
 def check_files(title, paths):
-    with trust.watching(run._stem, run.method) as embeddings:
+    with trust.watching(run.method, getattr(run._stem, "last_stage", None)) as embeddings:
         run.outputs(paths, cached=True)
     report(title, [familiar.flaw(prepare(p, size)) for p in paths], familiar.unfamiliar(embeddings))
 
@@ -79,8 +80,8 @@ for share in (0.005, 0.01, 0.02):
 
 spent.clear()
 timed(trust.Familiar, "flaw")
-timed(trust.Familiar, "unfamiliar")
-timed(trust.FrozenStem, "last_stage")
+timed(trust.Familiar, "doubts")
+timed(FrozenStem, "last_stage")
 started = time.process_time()
 run.predict(tested[:16])
 seconds, checks = time.process_time() - started, spent.total()

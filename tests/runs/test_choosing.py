@@ -11,7 +11,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import capkit
 from capkit.runs import devices, inputs
 from capkit.runs.config import configure
-from capkit.runs.grader import untrained_method
+from capkit.runs.stems import untrained_method
 from capkit.zoo import encoders
 
 CUDA_13 = "sm_75 sm_80 sm_86 sm_90 sm_100 sm_120 compute_120"

@@ -7,8 +7,6 @@ import pytest
 import torch
 
 import capkit
-from capkit.cap_wae import CapWae
-from capkit.zoo.ablations import CapWaeVariant
 
 
 @pytest.mark.parametrize(
@@ -66,13 +64,32 @@ def test_a_users_keywords_are_theirs(eyes, tmp_path):
     assert run.predict(stored["path"])["dr_p0"].tolist() == pytest.approx(stored["dr_p0"], abs=1e-5)
 
 
-def test_the_variant_with_no_switch_touched_is_the_papers_method(quick):
-    class Untouched(CapWaeVariant):
-        pass
+def test_the_recipes_train_the_kits_own_classes(quick):
+    for recipe in ("cap-wae", "wae-mmd", "wae-mmd-as", "wae-ag-soft", "wae-orm", "wae-maoc"):
+        assert type(quick(recipe, epochs=1).method) is capkit.CapWae
+    for recipe in ("detach-daw", "detach-ce"):
+        assert type(quick(recipe, epochs=1).method) is capkit.Detach
+    with pytest.raises(ValueError, match=r"`capkit\.fit` trains it"):
+        quick(capkit.CapWae)
 
-    paper, variant = quick("cap-wae"), quick(Untouched, clip=1.0)
-    assert type(paper.method) is CapWae and type(variant.method) is Untouched
+
+def test_the_variant_at_the_papers_values_is_the_papers_method(quick):
+    paper, variant = quick("cap-wae"), quick("cap-wae", prior_shape=1.2 + 1e-12)
+    assert type(variant.method) is not capkit.CapWae
     assert variant.predictions.equals(paper.predictions)
+
+
+@pytest.mark.parametrize("task", ["dr", "both"])
+def test_features_are_what_a_frozen_run_is_fed(quick, eyes, task):
+    run = quick(frozen=True, seed=3, task=task)
+    found = capkit.features(eyes, preset="smoke", size=32, seed=3, task=task)
+    assert list(found) == ["train", "validation", "test"]
+    for split, (inputs, grades) in found.items():
+        assert inputs.equal(run.inputs(split))
+        for name, truth in (grades if task == "both" else {"dr": grades}).items():
+            assert truth.tolist() == run.table.loc[run.table["split"] == split, name].tolist()
+    with pytest.raises(ValueError, match="Unknown setting of features 'lr'"):
+        capkit.features(eyes, lr=0.1)
 
 
 def test_folds_on_dme_alone(eyes):

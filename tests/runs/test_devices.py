@@ -2,13 +2,14 @@
 
 import pytest
 import torch
+from torch._subclasses import FakeTensorMode
 
 import capkit
 from capkit.runs.config import configure
-from capkit.runs.grader import untrained_method
 from capkit.runs.hardware import Hardware
 from capkit.runs.inputs import normalise, rows_of
-from capkit.runs.trainer import Trainer
+from capkit.runs.stems import untrained_method
+from capkit.runs.trainer import RunTrainer
 from capkit.zoo.recipes import RECIPES
 
 VARIANTS = [
@@ -43,11 +44,36 @@ def test_a_step_reads_no_value_and_makes_no_tensor_elsewhere(recipe, chosen):
     assert all(parameter.grad.is_meta for parameter in method.parameters())
 
 
+@pytest.mark.parametrize(("recipe", "chosen"), VARIANTS)
+def test_the_forward_pass_and_loss_mix_no_cpu_tensor_with_fake_cuda_ones(recipe, chosen):
+    """Fake tensors have a device and no values, and refuse a mixture as real ones would."""
+    if torch.version.cuda is None:
+        pytest.skip("this torch was built without CUDA")
+    method, _, inputs, grades = built(recipe, chosen, "cpu")
+    batch = inputs()
+    with FakeTensorMode(), torch.no_grad():
+
+        def on_cuda(tensor):
+            return torch.empty(tensor.shape, dtype=tensor.dtype, device="cuda")
+
+        for module in method.modules():
+            for held in (module._parameters, module._buffers):
+                held.update(
+                    {name: on_cuda(value) for name, value in held.items() if value is not None}
+                )
+        batch, grades = on_cuda(batch), {task: on_cuda(truth) for task, truth in grades.items()}
+        outputs = method(batch)
+        assert method.total(method.losses(outputs, grades, batch)).is_cuda
+        method.monitors(outputs, grades)
+        with pytest.raises(RuntimeError, match="device"):
+            batch + torch.ones(batch.shape)
+
+
 @pytest.mark.cuda
 @pytest.mark.parametrize(("recipe", "chosen"), VARIANTS)
 def test_a_step_never_waits_for_the_gpu(recipe, chosen):
     method, settings, inputs, grades = built(recipe, chosen | {"device": "cuda"}, "cuda")
-    trainer = Trainer(method, settings, Hardware(settings))
+    trainer = RunTrainer(method, settings, Hardware(settings))
     trainer.step(inputs(), grades, 1e-3)
     torch.cuda.set_sync_debug_mode("error")
     try:

@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from capkit.runs import hardware
+from capkit.zoo.encoders import TINY, Tiny
 from capkit.zoo.recipes import RECIPES
 
 pytestmark = pytest.mark.parametrize(
@@ -17,36 +18,36 @@ def float16_anywhere(monkeypatch):
     monkeypatch.setattr(hardware, "choose_precision", lambda *_: "fp16")
 
 
-def overflowing(recipe, at):
-    """The recipe's method, whose first convolution overflows in these training passes."""
+def overflow(monkeypatch, at):
+    """Make the encoder's first convolution overflow in these training passes."""
     passes = iter(range(1000))
 
     def swollen(layer, _, maps):
         return maps * 1e4 * 1e4 if layer.training and next(passes) in at else maps
 
-    class Overflowing(RECIPES[recipe].method):
-        def start_epoch(self, epoch, training_outputs):
-            super().start_epoch(epoch, training_outputs)
-            if epoch == 0:
-                self.encoder.network.stages[0].register_forward_hook(swollen)
+    def built(*given):
+        network = Tiny(*given)
+        network.stages[0].register_forward_hook(swollen)
+        return network
 
-    return Overflowing
+    monkeypatch.setitem(TINY, "tiny", built)
 
 
 @pytest.mark.parametrize("recipe", ["ce", "cap-wae"])
-def test_one_overflowing_step_is_left_out_and_the_run_goes_on(quick, recipe, device):
-    small = {"latent_dim": 8, "decoder_width": 8} if recipe == "cap-wae" else {}
-    run = quick(overflowing(recipe, {4}), device=device, **small)
-    assert run.finished and run.history["overflows"].sum() == 1
+def test_one_overflowing_step_is_left_out_and_the_run_goes_on(quick, recipe, device, monkeypatch):
+    overflow(monkeypatch, {4})
+    run = quick(recipe, device=device)
+    assert run.finished and run.history["overflowed"].sum() == pytest.approx(1 / 3)
     assert np.isfinite(run.history["loss"]).all()
     assert all(value.isfinite().all() for value in run.method.state_dict().values())
 
 
-def test_a_run_that_has_truly_diverged_still_stops(quick, device):
-    with pytest.raises(FloatingPointError, match="not finite in epoch"):
-        quick(overflowing("ce", range(4, 1000)), device=device)
+def test_a_run_that_has_truly_diverged_still_stops(quick, device, monkeypatch):
     with pytest.raises(FloatingPointError, match="not finite in epoch"):
         quick("ce", lr=1e12, device=device)
+    overflow(monkeypatch, range(4, 1000))
+    with pytest.raises(FloatingPointError, match="3 batches is not finite in epoch"):
+        quick("ce", device=device)
 
 
 def test_no_step_is_lost_while_the_scaler_finds_its_scale(quick, device, monkeypatch):

@@ -7,6 +7,7 @@ import shutil
 import stat
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -16,7 +17,8 @@ from typer.testing import CliRunner
 import capkit
 from capkit.cli import app
 from capkit.data import cache
-from capkit.runs import grader
+from capkit.runs import checkpoints
+from capkit.runs.folder import RunFolder
 from capkit.zoo.encoders import IMAGENET, Tiny, normalisation_of
 
 HALVES = {"encoder": "test_resnet.r160_in1k", "weights": "random", "epochs": 2}  # mean 0.5
@@ -122,7 +124,7 @@ def test_a_run_trains_and_predicts_with_it(quick, frozen):
 @pytest.mark.parametrize("frozen", [False, True])
 def test_a_run_stored_without_it_keeps_imagenets_and_resumes(quick, tmp_path, monkeypatch, frozen):
     with monkeypatch.context() as earlier:
-        earlier.setattr(grader, "normalisation_of", lambda _: IMAGENET)
+        earlier.setattr(frozen, "normalisation_of", lambda _: IMAGENET)
         expected = quick(frozen=frozen, **HALVES).predictions
         with pytest.raises(KeyboardInterrupt):
             quick(frozen=frozen, out=tmp_path, on_epoch=stop, **HALVES)
@@ -133,3 +135,19 @@ def test_a_run_stored_without_it_keeps_imagenets_and_resumes(quick, tmp_path, mo
     again = capkit.open_run(tmp_path).predict(expected["path"])
     np.testing.assert_allclose(again["dr_p0"], expected["dr_p0"], atol=1e-5)
     assert not quick(frozen=frozen, **HALVES).predictions.equals(expected)
+
+
+@pytest.mark.parametrize(("place", "saves"), [("runs", 12), ("drive/MyDrive/runs", 2)])
+def test_a_cloud_drive_is_spared_most_checkpoints(quick, tmp_path, monkeypatch, place, saves):
+    """Epochs of a minute, and a checkpoint that the ration makes as dear as a paper preset's."""
+    clock, written, write = [0.0], [], RunFolder.write_tensors
+    monkeypatch.setattr(checkpoints, "time", SimpleNamespace(monotonic=lambda: clock[0]))
+    monkeypatch.setattr(checkpoints, "CLOUD_BYTES_PER_SECOND", 400)
+
+    def counted(folder, name, *rest):
+        written.append(name)
+        write(folder, name, *rest)
+
+    monkeypatch.setattr(RunFolder, "write_tensors", counted)
+    run = quick(out=tmp_path / place, epochs=12, on_epoch=lambda _: clock.insert(0, clock[0] + 60))
+    assert run.finished and written.count("checkpoint.safetensors") == saves

@@ -11,7 +11,8 @@ from scipy import special, stats
 import capkit
 from capkit.course import recorded
 from capkit.runs.config import configure
-from capkit.runs.grader import FrozenEncoder, untrained_method
+from capkit.runs.frozen import FrozenEncoder
+from capkit.runs.stems import untrained_method
 from capkit.zoo.encoders import Encoder
 
 UNTRAINED_DINO = dict(preset="laptop", weights="random", size=42)

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import torch
 
+from capkit.loop import learning_rate
 from capkit.runs.config import Settings
 from capkit.runs.hardware import choose_precision
 from capkit.runs.inputs import as_pixels, augment, normalise
-from capkit.runs.trainer import learning_rate
 
 
 @pytest.mark.parametrize(("epochs", "patience"), [(100, 7), (30, 2)])

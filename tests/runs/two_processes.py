@@ -10,7 +10,7 @@ from capkit.method import Setup
 from capkit.runs.config import configure
 from capkit.runs.hardware import find_hardware
 from capkit.runs.inputs import FeatureInputs
-from capkit.runs.trainer import Trainer
+from capkit.runs.trainer import Examples, InOrder, RunTrainer
 
 
 class Plain(nn.Linear):
@@ -28,10 +28,12 @@ for recipe, tasks in (("cap-wae", ["dr"]), ("detach-daw", ["dr", "dme"])):
         inputs, rows = torch.randn(count, 10), torch.arange(count)
         grades = {task: torch.randint(3, (count,)) for task in tasks}
         setup = Setup(dict.fromkeys(tasks, (1, 1, 1)), (10,), 1, lambda: Plain(10, 6))
-        trainer = Trainer(config.build(setup), config.settings, hardware)
+        trainer = RunTrainer(config.build(setup), config.settings, hardware)
 
-        def evaluated(trainer=trainer, inputs=inputs, rows=rows):
-            return trainer.outputs(FeatureInputs(inputs), rows)
+        loader = InOrder(Examples(FeatureInputs(inputs), grades, rows, rows), hardware, rows)
+
+        def evaluated(trainer=trainer, loader=loader):
+            return trainer.outputs(loader)[0]
 
         trainer.method.start_epoch(0, evaluated)  # CAP-WAE fits its prior here
         trainer.method.train()

@@ -8,7 +8,7 @@ from safetensors.torch import save_file
 
 from capkit import objectives
 from capkit.runs.config import configure
-from capkit.runs.grader import untrained_method
+from capkit.runs.stems import untrained_method
 from capkit.studies.named import LADDER
 from capkit.zoo.encoders import Encoder
 

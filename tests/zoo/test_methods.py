@@ -5,12 +5,11 @@ import torch
 from safetensors.torch import save_file
 
 import capkit
-from capkit.cap_wae import CapWae
-from capkit.detach import Detach
+from capkit.cap_wae import CapWae, ImageDecoder
 from capkit.method import Setup
 from capkit.runs.config import configure
-from capkit.zoo.ablations import CapWaeVariant
-from capkit.zoo.decoders import ImageDecoder
+from capkit.zoo.ablations import Variant, cap_wae
+from capkit.zoo.classifiers import detach
 from capkit.zoo.encoders import Encoder, Neck
 
 COUNTS = {"dr": [1] * 5, "dme": [1] * 3}
@@ -23,7 +22,7 @@ def setup(*tasks, epochs=10):
 
 @pytest.mark.parametrize(("task", "other"), [("dr", "dme"), ("dme", "dr")])
 def test_detach_reads_the_other_stream_without_training_it(task, other):
-    method, x = Detach(setup("dr", "dme"), loss="daw").eval(), torch.randn(4, 12)
+    method, x = detach(setup("dr", "dme"), loss="daw").eval(), torch.randn(4, 12)
     outputs = method(x)
     method.losses(outputs, GRADES, x)[f"daw_{task}"].backward()
     assert all(p.grad is None for p in method.encoders[other].parameters())
@@ -38,11 +37,11 @@ def test_equation_13_by_hand():
         zip(["recon", "mmd", "maoc", "ce", "ag", "orm"], torch.arange(1.0, 7), strict=True)
     )
     s, unsupervised = np.array([0.5, -1, 2]), 1 + 0.1 * 2 + 0.05 * 3
-    for method in (CapWae(setup("dr")), CapWaeVariant(setup("dr"))):
+    for method in (cap_wae(setup("dr")), cap_wae(setup("dr"), kernel="rbf")):
         method.log_variances.data = torch.tensor(s).float()
         expected = unsupervised + np.exp(-s) @ [4, 5, 6] + s.sum()
         assert method.total(terms).item() == pytest.approx(expected)
-    fixed = CapWaeVariant(setup("dr"), adaptive=False)
+    fixed = cap_wae(setup("dr"), adaptive=False)
     assert fixed.total(terms) == pytest.approx(unsupervised + 4 + 5 + 3)
 
 
@@ -56,7 +55,7 @@ def test_every_part_of_cap_wae_gets_a_gradient(settings):
         configure("cap-wae", latent_dim=8, **settings).build(setup("dr")),
         torch.randn(4, 12),
     )
-    assert type(method) is (CapWaeVariant if settings else CapWae)
+    assert type(method) is (Variant if settings else CapWae)
     method.start_epoch(1, lambda: method(torch.randn(40, 12)))
     terms = method.losses(method(x), GRADES, x)
     method.total(terms).backward()
@@ -64,9 +63,10 @@ def test_every_part_of_cap_wae_gets_a_gradient(settings):
     assert all(p.grad.isfinite().all() and p.grad.abs().sum() > 0 for p in method.parameters())
 
 
-@pytest.mark.parametrize("kind", [CapWae, CapWaeVariant])
-def test_the_prior_is_fitted_once_after_the_warm_up(kind):
-    method, z, fitted = kind(setup("dr", epochs=100), latent_dim=8), torch.rand(50, 8), []
+@pytest.mark.parametrize("kernel", ["imq", "rbf"])
+def test_the_prior_is_fitted_once_after_the_warm_up(kernel):
+    method = cap_wae(setup("dr", epochs=100), latent_dim=8, kernel=kernel)
+    z, fitted = torch.rand(50, 8), []
     for epoch in range(100):
         method.start_epoch(epoch, lambda: fitted.append(epoch) or {"latent": z})  # noqa: B023
         assert method.warming_up == (epoch < 10)
@@ -76,7 +76,7 @@ def test_the_prior_is_fitted_once_after_the_warm_up(kind):
 
 @pytest.mark.parametrize("size", [32, 75, 224])
 def test_the_decoder_gives_any_size(size):
-    assert ImageDecoder(4, size, 16)(torch.randn(2, 4)).shape == (2, 3, size, size)
+    assert ImageDecoder((3, size, size), 4, 16)(torch.randn(2, 4)).shape == (2, 3, size, size)
 
 
 def test_the_paper_presets_are_the_papers():

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Mapping
-from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -16,11 +15,11 @@ from views import View, covariances, places, statistics
 
 import capkit
 from capkit.data.splits import hold_out
-from capkit.method import Method, Setup
+from capkit.method import Method, Setup, evaluate
 from capkit.runs.config import configure
 from capkit.runs.hardware import Hardware
 from capkit.runs.inputs import FeatureInputs
-from capkit.runs.trainer import Examples, Trainer, best_epoch, evaluate
+from capkit.runs.trainer import Examples, RunTrainer
 from capkit.utils.storage import cache_folder
 from capkit.zoo.encoders import Neck
 
@@ -130,10 +129,7 @@ class Candidate:
             {task: torch.tensor(y) for task, y in truth.items()},
             *(torch.tensor(np.flatnonzero(side)) for side in (~held, held)),
         )
-        for history in Trainer(method, settings, Hardware(settings)).fit(examples, seed):
-            if best_epoch(history) == history[-1]["epoch"]:
-                best = deepcopy(method.state_dict())
-        method.load_state_dict(best)
+        RunTrainer(method, settings, Hardware(settings)).fit_examples(examples, seed)
         batches = [map(standard, np.array_split(copy, len(copy) // 16)) for copy in asked]
         answers = [method.probabilities(evaluate(method, copy)) for copy in batches]
         return {task: np.mean([one[task] for one in answers], axis=0) for task in truth}

@@ -1,0 +1,271 @@
+"""What a run's folder says of it without its network: history, predictions and scores."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from capkit.clinic import screening
+from capkit.data.splits import patient_groups
+from capkit.evaluation import fit_temperature, intervals, score
+from capkit.loop import best_epoch
+from capkit.runs import folder as files
+from capkit.runs.config import Config
+from capkit.runs.folder import RunFolder
+from capkit.runs.predictions import (
+    probability_columns,
+)
+from capkit.utils.messages import unknown_name
+from capkit.zoo.recipes import Builder
+
+HEADLINE_SCORES = ("qwk", "accuracy", "macro_f1", "auc_ovr")
+
+
+class Results:
+    """The half of `Run` that reads tables."""
+
+    def __init__(self, folder: RunFolder, method: Builder | None) -> None:
+        self._files, self.folder, self.config = folder, folder.path, folder.config()
+        self._config = Config.from_json(self.config, method)
+        self.grade_names: dict[str, list[str]] = self.config["data"]["grade_names"]
+
+    def __repr__(self) -> str:
+        """Names the recipe, data set, encoder, size, preset and seed."""
+        config, settings = self._config, self._config.settings
+        return (
+            f"{config.recipe} on {self.config['data']['name']}: "
+            f"{'frozen ' if settings.frozen else ''}{settings.encoder}, {settings.size} px, "
+            f"preset {config.preset}, seed {config.seed}"
+            f"{'' if self.finished else ' (unfinished)'}"
+        )
+
+    @property
+    def finished(self) -> bool:
+        """Whether training reached its last epoch. If not, the same call to `train` resumes it."""
+        return self._files.has(files.SCORES)
+
+    @property
+    def history(self) -> pd.DataFrame:
+        """A row for each epoch: raw loss terms, what the method monitors, and validation scores."""
+        return self._table(files.HISTORY)
+
+    @property
+    def best_epoch(self) -> int:
+        """The epoch whose weights were kept, counted from 0."""
+        history = [dict(row) for row in self.history.to_dict("records")]
+        return best_epoch(history, self._config.settings.keep)
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """The data's paths and grades, with the split (train, validation, test) this run used."""
+        return self._table(files.SPLIT)
+
+    @property
+    def predictions(self) -> pd.DataFrame:
+        """A row for each validation and test image: path, split, true_dr, dr, dr_p0, dr_p1, …"""
+        return self._table(files.PREDICTIONS)
+
+    @property
+    def scores(self) -> pd.DataFrame:
+        """A row for each (split, task) and a column for each score of `capkit.score`."""
+        self._need(files.SCORES)
+        stored = self._files.read_json(files.SCORES)
+        rows = {(split, task): stored[split][task] for split in stored for task in stored[split]}
+        index = pd.MultiIndex.from_tuples(list(rows), names=["split", "task"])
+        return pd.DataFrame(list(rows.values()), index=index, dtype=float)
+
+    @cached_property
+    def intervals(self) -> pd.DataFrame:
+        """A row for each (split, task, score): value, and low and high of a 95% interval.
+
+        It resamples patients where they are known, and else photographs.
+        """
+        parts = {
+            (split, task): intervals(*self.graded(split, task), patients=self._patients(split))
+            for split, task in self.scores.index
+        }
+        return pd.concat(parts, names=["split", "task"])
+
+    @property
+    def notes(self) -> list[str]:
+        """Why a score is NaN or leaves a grade out."""
+        return [
+            f"{split}, {task}: {note}"
+            for split, task in self.scores.index
+            for note in score(*self.graded(split, task)).notes
+        ]
+
+    def graded(self, split: str = "test", task: str | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """The truth and the answers on a held-out split, as `capkit.score` and the plots take them.
+
+        Parameters
+        ----------
+        split : {"test", "validation"}
+        task : {"dr", "dme"}, optional
+            By default the run's first.
+
+        Returns
+        -------
+        grades : ndarray of shape (n,)
+        probabilities : ndarray of shape (n, C)
+
+        Examples
+        --------
+        >>> import capkit
+        >>> run = capkit.train("ce", capkit.load("simulated", n=20), preset="smoke", progress=False)
+        >>> run.graded("test")[1].shape
+        (5, 5)
+        """
+        task, part = self._task(task), split_of(self.predictions, split)
+        columns = probability_columns(task, len(self.grade_names[task]))
+        return part[f"true_{task}"].to_numpy(copy=True), part[columns].to_numpy(copy=True)
+
+    def temperature(self, task: str | None = None) -> float:
+        """The temperature that best calibrates the validation split.
+
+        Parameters
+        ----------
+        task : {"dr", "dme"}, optional
+            By default the run's first.
+
+        Returns
+        -------
+        float
+            Above 1, the grader was too sure.
+
+        Examples
+        --------
+        >>> import capkit
+        >>> run = capkit.train("ce", capkit.load("simulated", n=20), preset="smoke", progress=False)
+        >>> run.temperature() > 0
+        True
+        """
+        return fit_temperature(*self.graded("validation", task))
+
+    def screening(
+        self,
+        grade: int = 2,
+        sensitivity: float = 0.9,
+        *,
+        prevalence: float | None = None,
+        by: str = "photograph",
+        task: str | None = None,
+        split: str = "test",
+    ) -> screening.Screening:
+        """Judge the grader as a screening test, which refers a case or sends it home.
+
+        The threshold is chosen on the validation split, and the scores are those of `split`.
+
+        Parameters
+        ----------
+        grade : int
+            Refer this grade and worse ones. On the usual DR scale, 2 is "referable DR".
+        sensitivity : float
+            The share of the validation split's referable cases that the threshold must catch.
+        prevalence : float, optional
+            The share of referable cases among the people whom you would screen, for the predictive
+            values. By default it is that of `split`, which is often far higher.
+        by : {"photograph", "patient"}
+            A patient is referable, and referred, if any of their photographs is.
+        task : {"dr", "dme"}, optional
+        split : {"test", "validation"}
+
+        Returns
+        -------
+        Screening
+            `.scores` has AUC, sensitivity, specificity, PPV and NPV with 95% intervals, which
+            resample patients where they are known. It also has `.threshold` and `.roc`.
+
+        Examples
+        --------
+        >>> import capkit
+        >>> run = capkit.train("ce", capkit.load("simulated", n=60), preset="smoke", progress=False)
+        >>> run.screening(grade=2, sensitivity=0.9, prevalence=0.1).scores.shape
+        (5, 3)
+        """
+        if by not in ("photograph", "patient"):
+            raise unknown_name("value for by", by, ("photograph", "patient"))
+        if by == "patient" and "patient" not in self.predictions:
+            raise ValueError(
+                "This run knows no patients. Train on data with a column of them, as with "
+                "load(…, patient=), or screen by='photograph'."
+            )
+        choosing, scored = (
+            screening.cases_of(*self.graded(part, task), self._patients(part), grade, by)
+            for part in ("validation", split)
+        )
+        return screening.screen(choosing, scored, grade, by, sensitivity, prevalence)
+
+    def _patients(self, split: str) -> np.ndarray:
+        """A number for each photograph of a held-out split, shared by one patient's."""
+        part = split_of(self.predictions, split)
+        return patient_groups(part, np.arange(len(part)))
+
+    def _task(self, task: str | None) -> str:
+        if task is not None and task not in self.grade_names:
+            raise unknown_name("task", task, self.grade_names)
+        return task or next(iter(self.grade_names))
+
+    def _table(self, name: str) -> pd.DataFrame:
+        self._need(name)
+        return self._files.read_table(name)
+
+    def _need(self, name: str) -> None:
+        if not self._files.has(name):
+            advice = "" if self.finished else " The run is unfinished: train it again to resume."
+            raise FileNotFoundError(f"{self.folder} has no {name}.{advice}")
+
+
+def compare(
+    runs: Iterable[Results] | Mapping[str, Results],
+    split: str = "test",
+    scores: Sequence[str] = HEADLINE_SCORES,
+) -> pd.DataFrame:
+    """Set runs side by side, in a table to read. `Run.intervals` has the numbers.
+
+    Parameters
+    ----------
+    runs : list or dict of Run
+        Rows are named by the dict's keys, or else by what each run is.
+    split : {"test", "validation"}
+    scores : list of str
+        Any of those of `capkit.score`.
+
+    Returns
+    -------
+    DataFrame
+        A row for each run and task, with each score and its 95% interval as "value (low to high)".
+
+    Examples
+    --------
+    >>> import capkit
+    >>> run = capkit.train("ce", capkit.load("simulated", n=20), preset="smoke", progress=False)
+    >>> capkit.compare({"mine": run}, scores=["qwk", "accuracy"]).shape
+    (1, 2)
+    """
+    named = list(runs.items()) if isinstance(runs, Mapping) else [(str(run), run) for run in runs]
+    index, rows = [], []
+    for name, run in named:
+        for wanted in scores:
+            if wanted not in run.scores:
+                raise unknown_name("score", wanted, run.scores.columns)
+        run.graded(split)  # names a split that the run lacks
+        text = {
+            key: "{:z.2f} ({:z.2f} to {:z.2f})".format(*row)
+            for key, row in run.intervals.iterrows()
+        }
+        for task in run.grade_names:
+            index.append((name, task))
+            rows.append([text[split, task, wanted] for wanted in scores])
+    return pd.DataFrame(
+        rows,
+        index=pd.MultiIndex.from_tuples(index, names=["run", "task"]),
+        columns=pd.Index(scores, name=split),
+    )
+
+
+def split_of(table: pd.DataFrame, split: str) -> pd.DataFrame:
+    if split not in set(table["split"]):
+        raise unknown_name("split", split, table["split"].unique())
+    return table[table["split"] == split]
