@@ -41,7 +41,7 @@ mutations: $(READY)
 	$(BIN)/pytest -n 2 -m mutation -v
 
 compatibility: $(READY)
-	$(BIN)/pytest -m compatibility
+	$(BIN)/pytest -n 2 --dist worksteal -m compatibility
 
 released-lessons: $(READY)
 	$(BIN)/pytest -n 2 -m released_lessons

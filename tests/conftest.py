@@ -14,17 +14,22 @@ def pytest_runtest_setup(item):
         pytest.skip("needs a CUDA device")
 
 
+@pytest.fixture(scope="session")
+def shared_folder(tmp_path_factory):
+    """A temporary folder that is the same for every worker."""
+    folder = tmp_path_factory.getbasetemp()
+    return folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder
+
+
 @pytest.fixture(scope="session", autouse=True)
-def own_folders(tmp_path_factory):
+def own_folders(tmp_path_factory, shared_folder):
     """Tests leave the user's cache alone, and see real data only where they ask for it."""
     real = os.environ.get("CAPKIT_DATA")
     with pytest.MonkeyPatch.context() as patch:
-        folder = tmp_path_factory.getbasetemp()
-        if "PYTEST_XDIST_WORKER" in os.environ:  # workers share one cache, and have a core each
-            folder = folder.parent
+        if "PYTEST_XDIST_WORKER" in os.environ:  # workers have a core each
             patch.setenv("OMP_NUM_THREADS", "1")
             torch.set_num_threads(1)
-        patch.setenv("CAPKIT_CACHE", str(folder / "cache"))
+        patch.setenv("CAPKIT_CACHE", str(shared_folder / "cache"))
         patch.setenv("CAPKIT_DATA", str(tmp_path_factory.mktemp("data")))
         patch.setenv("CAPKIT_DEVICE", os.environ.get("CAPKIT_DEVICE", "cpu"))
         yield real

@@ -15,7 +15,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
         with:
-          fetch-depth: 0 # the compatibility check runs the first release
+          fetch-depth: 0 # the compatibility check runs the earlier releases
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
