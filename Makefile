@@ -5,32 +5,45 @@ else
 PYTHON ?= python3
 BIN := .venv/bin
 endif
+# A target installs what it needs: $(WITH)-site is capkit with that extra, and $(READY) with all.
+WITH := .venv/with
 READY := .venv/installed
-# make install TORCH=cpu takes that build of torch, or one such as cu126: see docs/install.md.
+INSTALL := $(BIN)/python -m pip install --disable-pip-version-check
+# make lab TORCH=cpu takes that build of torch, or one such as cu126: see docs/install.md.
 
-.PHONY: install lab test lint mutations compatibility released-lessons lessons figures site
+.PHONY: install lab test test-kit lint mutations compatibility released-lessons lessons figures site
 
 install: $(READY)
 
-$(READY): pyproject.toml
+.venv/created:
 	@$(PYTHON) -c "import sys; sys.version_info >= (3, 11) or sys.exit('capkit needs Python 3.11 or later, and $(notdir $(PYTHON)) is %d.%d. Install a newer one and name it, as in: make PYTHON=python3.12' % sys.version_info[:2])"
 	@$(PYTHON) -c "import sys, platform; (sys.platform, platform.machine()) == ('darwin', 'x86_64') and sys.exit('PyPI has no recent torch for Intel Macs, or for an Intel Python on Apple silicon. See docs/install.md.')"
 	$(PYTHON) -m venv .venv
 ifdef TORCH
-	$(BIN)/python -m pip install --disable-pip-version-check torch torchvision --index-url https://download.pytorch.org/whl/$(TORCH)
+	$(INSTALL) torch torchvision --index-url https://download.pytorch.org/whl/$(TORCH)
 endif
-	$(BIN)/python -m pip install --disable-pip-version-check -e '.[dev]'
-	@# nbgrader's menus would only puzzle a student.
-	@$(BIN)/jupyter labextension disable @jupyter/nbgrader 2>/dev/null
-	@for name in formgrader validate_assignment assignment_list course_list; do \
-		$(BIN)/jupyter server extension disable --sys-prefix nbgrader.server_extensions.$$name 2>/dev/null; done
 	touch $@
 
-lab: $(READY)
+$(WITH)-%: pyproject.toml | .venv/created
+	$(INSTALL) -e '.[$*]'
+	@# nbgrader's menus would only puzzle a student.
+	@if $(BIN)/python -m pip show --quiet nbgrader 2>/dev/null; then \
+		$(BIN)/jupyter labextension disable @jupyter/nbgrader 2>/dev/null; \
+		for name in formgrader validate_assignment assignment_list course_list; do \
+		$(BIN)/jupyter server extension disable --sys-prefix nbgrader.server_extensions.$$name 2>/dev/null; done; fi
+	touch $@
+
+$(READY): $(WITH)-dev
+	touch $@ $(addprefix $(WITH)-,dicom kit-tests marking site)
+
+lab: $(WITH)-dicom
 	$(BIN)/capkit lab notebooks
 
 test: $(READY)
 	$(BIN)/pytest -n 2 --dist worksteal --durations 15
+
+test-kit: $(WITH)-kit-tests
+	$(BIN)/pytest tests/objectives tests/kit
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -47,21 +60,21 @@ released-lessons: $(READY)
 	$(BIN)/pytest -n 2 -m released_lessons
 
 # With no data set in sight, DATA="auto" gives simulated eyes, and no real photograph is committed.
-lessons: $(READY)
+lessons: $(WITH)-dicom
 	CAPKIT_DATA=.venv/no-data $(BIN)/capkit run-lessons --fresh --out notebooks
 
 # See docs/teaching.md. The shell reads the folder's name, so that it may hold spaces or quotes.
 .PHONY: handouts marks
-handouts: $(READY)
+handouts: $(WITH)-marking
 	@$(BIN)/python notebooks/assignments/marking.py handouts build/handouts
 
-marks: $(READY)
+marks: $(WITH)-marking
 	@$(BIN)/python notebooks/assignments/marking.py marks "$${SUBMISSIONS:?name the folder, as in: make marks SUBMISSIONS=../handed-in}"
 
 figures: $(READY)
 	$(BIN)/python figures/redraw.py
 
-site: $(READY) docs/site/node_modules/.package-lock.json
+site: $(WITH)-site docs/site/node_modules/.package-lock.json
 	$(BIN)/python docs/site/make.py
 	@echo "To read it: $(BIN)/python -m http.server --bind 127.0.0.1 --directory build/site/html"
 

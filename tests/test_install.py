@@ -123,3 +123,40 @@ def test_the_ipywidgets_that_colab_has_is_allowed():
     project = tomllib.loads((CHECKOUT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
     (widgets,) = [r for r in map(Requirement, project["dependencies"]) if r.name == "ipywidgets"]
     assert "7.7.1" in widgets.specifier
+
+
+@pytest.mark.skipif(sys.platform == "win32" or not shutil.which("make"), reason="needs make and sh")
+def test_each_target_installs_only_what_it_lacks(tmp_path):
+    """pip and the other programs are mocks, which note their arguments."""
+    for name in ("Makefile", "pyproject.toml"):
+        shutil.copy(CHECKOUT / name, tmp_path)
+    (tmp_path / ".venv/bin").mkdir(parents=True)
+    for name in ("python", "capkit", "jupyter", "pytest"):
+        (tmp_path / ".venv/bin" / name).write_text('#!/bin/sh\necho "$@" >> calls\n')
+        (tmp_path / ".venv/bin" / name).chmod(0o755)
+
+    def extras_for(target):
+        (tmp_path / "calls").write_text("")
+        line = ["make", target, "PYTHON=.venv/bin/python"]
+        subprocess.run(line, cwd=tmp_path, capture_output=True, check=True)
+        return re.findall(r"pip install .* -e \.\[(.*)\]", (tmp_path / "calls").read_text())
+
+    assert extras_for("lab") == ["dicom"] and extras_for("lab") == []
+    assert extras_for("test-kit") == ["kit-tests"]
+    assert extras_for("test") == ["dev"]
+    assert extras_for("handouts") == extras_for("install") == []
+    os.utime(tmp_path / ".venv/with-marking", (0, 0))  # as if pyproject.toml had changed since
+    assert extras_for("handouts") == ["marking"]
+    assert "disable @jupyter/nbgrader" in (tmp_path / "calls").read_text()
+
+
+def test_a_student_needs_no_tool_of_a_developer():
+    project = tomllib.loads((CHECKOUT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    extras = project["optional-dependencies"]
+
+    def names(*lists):
+        return {Requirement(each).name for listed in lists for each in listed}
+
+    students = names(project["dependencies"], extras.pop("dicom"))
+    assert not students & names(*extras.values())
+    assert "playwright" in names(extras["dev"]) - names(extras["kit-tests"])

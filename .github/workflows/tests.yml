@@ -20,6 +20,7 @@ jobs:
         with:
           python-version: "3.11"
           cache: pip
+      - run: make test-kit TORCH=cpu # before anything else is installed
       - run: make lint test compatibility
       # The runner has Chrome. It has no real photographs, so those checks are left out.
       - run: .venv/bin/pytest -n 2 -m "browser or install or mutation"
