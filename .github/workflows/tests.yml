@@ -15,11 +15,12 @@ jobs:
     steps:
       - uses: actions/checkout@v4
         with:
-          fetch-depth: 0 # the compatibility check runs the first release
+          fetch-depth: 0 # the compatibility check runs the earlier releases
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
           cache: pip
+      - run: make test-kit TORCH=cpu # before anything else is installed
       - run: make lint test compatibility
       # The runner has Chrome. It has no real photographs, so those checks are left out.
       - run: .venv/bin/pytest -n 2 -m "browser or install or mutation"
