@@ -45,6 +45,16 @@ test: $(READY)
 test-kit: $(WITH)-kit-tests
 	$(BIN)/pytest tests/objectives tests/kit
 
+# The CUDA tests, then the papers' main rows at their `paper` presets, scored. See docs/evidence.md.
+.PHONY: gpu
+TRAINED := $(BIN)/python notebooks/results/trained
+gpu: $(READY)
+	$(BIN)/python -c "import capkit; capkit.choose_device('cuda')"
+	$(BIN)/pytest -m cuda
+	$(BIN)/python -c "import capkit; capkit.fetch('idrid'); capkit.fetch('zenodo-dr-7')"
+	$(TRAINED)/train.py paper --runs runs/gpu/runs --records runs/gpu/records --workers $(or $(WORKERS),1)
+	$(TRAINED)/score.py --records runs/gpu/records --tables runs/gpu/tables
+
 lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -54,7 +64,7 @@ mutations: $(READY)
 	$(BIN)/pytest -n 2 -m mutation -v
 
 compatibility: $(READY)
-	$(BIN)/pytest -n 2 --dist worksteal -m compatibility
+	$(BIN)/pytest -n 2 --dist worksteal -m compatibility tests/compatibility
 
 released-lessons: $(READY)
 	$(BIN)/pytest -n 2 -m released_lessons

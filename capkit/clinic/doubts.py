@@ -55,16 +55,20 @@ class Familiar:
             return DARK
         return BLURRED if sharpness(picture.pixels) < self.least_sharpness else ""
 
+    def unfamiliar(self, embeddings: list[Tensor]) -> list[int]:
+        """The rows that lie too far out, among batches from `watching`."""
+        if not len(self.centres):
+            return []
+        far = distances(torch.cat(embeddings), self.centres) > self.farthest
+        return far.nonzero()[:, 0].tolist()
+
     def doubts(
         self, flaws: dict[int, str], embeddings: list[Tensor], early: bool
     ) -> dict[int, str]:
         """For each row of `flaws`, why not to trust its grade. `embeddings` are from `watching`."""
-        far = [False] * (max(flaws, default=0) + 1)
-        if len(self.centres):
-            far = (distances(torch.cat(embeddings), self.centres) > self.farthest).tolist()
-        unfinished = UNFINISHED if early else ""
+        far, unfinished = set(self.unfamiliar(embeddings)), UNFINISHED if early else ""
         return {
-            row: "; ".join(filter(None, (flaw, UNFAMILIAR if far[row] else "", unfinished)))
+            row: "; ".join(filter(None, (flaw, UNFAMILIAR if row in far else "", unfinished)))
             for row, flaw in flaws.items()
         }
 

@@ -16,7 +16,7 @@ from PIL import Image, ImageFilter
 import capkit
 from capkit.clinic import doubts as trust
 from capkit.data.photographs import prepare
-from capkit.runs import train
+from capkit.runs import grader
 from capkit.runs.stems import FrozenStem
 
 warnings.filterwarnings("ignore", "Found no retina's edge")
@@ -48,7 +48,7 @@ def check_files(title, paths):
 
 
 recipe = sys.argv[1] if sys.argv[1:] else "recommended"
-timed(train, "summarise")
+timed(grader, "summarise")
 for _ in range(2):  # the second is like any run of a study
     spent.clear()
     started = time.process_time()
