@@ -14,9 +14,11 @@ def with_released_weights(config: Config, chosen: Values, runs: Iterable[RunFold
     """If the preset chose the encoder, and one of `runs` has the preset's earlier one, that one."""
     if "encoder" in chosen or config.settings.encoder != DETACH_PAPER["encoder"]:
         return config
-    for stored in (run.config() for run in runs if run.has(CONFIG)):
-        settings = stored["settings"]
-        is_earlier = "keep" not in settings  # which came with the present weights
-        if is_earlier and stored["preset"] == "paper" and settings["encoder"] == RELEASED_ENCODER:
+    stored = [run.config() for run in runs if run.has(CONFIG)]
+    stored = [run for run in stored if "keep" not in run["settings"]]  # of earlier releases
+    if config.settings.start_from and (first := RunFolder(config.settings.start_from)).has(CONFIG):
+        stored.append(first.config())  # of any release, since only its own network can follow it
+    for run in stored:
+        if (run["preset"], run["settings"]["encoder"]) == ("paper", RELEASED_ENCODER):
             return replace(config, settings=replace(config.settings, encoder=RELEASED_ENCODER))
     return config

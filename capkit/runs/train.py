@@ -187,8 +187,7 @@ def train(
     if watch is not None and not callable(watch):
         raise ValueError(f"watch must be a function that takes a Snapshot, not {watch!r}.")
     config = configure(recipe, preset, seed, **settings)
-    earlier = [folder for folder in (out, config.settings.start_from) if folder]
-    config = with_released_weights(config, settings, map(RunFolder, earlier))
+    config = with_released_weights(config, settings, [RunFolder(out)] if out else [])
     data = data if isinstance(data, Dataset) else load(data)
     for message in config.warnings_on(data, settings).values():
         warnings.warn(message, stacklevel=2)
