@@ -16,6 +16,7 @@ from capkit.runs.config import Config
 from capkit.runs.user_code import code_of, digest
 
 PYTHON = "{}.{}".format(*sys.version_info)
+CODE_FORMAT = 2  # of `code_of`'s digests
 STATE = "changes in training"  # in place of the digest of a list of notes, a counter or the like
 
 Stored = dict[str, Any]  # as in config.json
@@ -42,7 +43,7 @@ def describe(config: Config, data: Dataset, photographs: Photographs) -> Stored:
             with open(file, "rb") as weights:
                 stored[f"{name}_digest"] = hashlib.file_digest(weights, "sha256").hexdigest()
     if config.method and (code := code_of(config.method)):
-        stored |= {"python": PYTHON, "code": code}
+        stored |= {"python": PYTHON, "code_format": CODE_FORMAT, "code": code}
     return json.loads(json.dumps(stored))
 
 
@@ -88,7 +89,7 @@ def code_differences(there: Stored, here: Stored) -> list[str]:
     """The same for a user's own method. Where the two cannot be compared, it warns."""
     if "code" not in there and "code" not in here:
         return []
-    if "code" in here and there.get("python") != here["python"]:
+    if "code" in here and any(there.get(key) != here[key] for key in ("python", "code_format")):
         warnings.warn(
             f"capkit cannot tell whether {here['recipe']} has changed since it was trained, under "
             "another release of capkit or of Python. If it has, use a new folder.",

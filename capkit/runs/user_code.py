@@ -1,4 +1,8 @@
-"""A record of a user's own code, by which a run can tell that its method was edited."""
+"""A record of a user's own code, by which a run can tell that its method was edited.
+
+It reads bytecode, since a class that was typed at a prompt has no source. So comments, docstrings
+and layout do not count. The functions and classes of capkit and of libraries count by name only.
+"""
 
 import dis
 import hashlib
@@ -19,108 +23,102 @@ PLAIN = (type(None), int, float, complex, str, bytes, range, os.PathLike, np.gen
 
 
 def code_of(method: type) -> dict[str, str]:
-    """A digest for each of a user's functions and values that `method` has or refers to.
+    """A digest of each variable that a user's `method` leads to, by name. Empty if built in."""
+    package = method.__module__.partition(".")[0]
+    record: dict[str, str] = {}
+    read, variables = set(), list(_variables(method, package))
+    for owner, name, value in variables:  # which grows as it is read
+        if (id(owner), name) in read:
+            continue
+        read.add((id(owner), name))
+        while name in record:  # another variable of the same name
+            name += "'"
+        met: dict[int, Any] = {}
+        record[name] = digest(_plain(value, package, met))
+        variables += [each for thing in met.values() for each in _variables(thing, package)]
+    return record
 
-    It is of the loaded bytecode, so comments and layout do not count, and a class that was typed
-    into a notebook or a prompt needs no file. It is empty for a built-in method.
-    """
-    reader = _CodeReader(method.__module__.partition(".")[0])
-    reader.value(method)
-    return reader.digests
+
+def _variables(thing: Any, package: str) -> Iterator[tuple[object, str, Any]]:
+    """Owner, name and value of a user's class's members, or of what their function reads."""
+    if isinstance(thing, type) and _is_users(thing.__module__, package):
+        yield thing, thing.__name__, thing.__bases__
+        for name, member in vars(thing).items():
+            if isinstance(member, FunctionType) or not name.startswith("__"):
+                yield thing, f"{thing.__name__}.{name}", member
+    elif isinstance(thing, FunctionType) and _is_users(thing.__globals__.get("__name__"), package):
+        steps, scope = list(_steps(thing.__code__)), thing.__globals__
+        names = [name for step, name in steps if step == "LOAD_GLOBAL" and name in scope]
+        attributes = [name for step, name in steps if step in ("LOAD_ATTR", "LOAD_METHOD")]
+        enclosed = inspect.getclosurevars(thing).nonlocals
+        found: list[Any] = [(scope, name, scope[name]) for name in names]
+        found += [(thing, name, enclosed[name]) for name in enclosed if name != "__class__"]
+        for owner, name, value in found:
+            if not isinstance(value, ModuleType):
+                yield owner, name, value
+            elif _is_users(value.__name__, package):
+                for attribute in filter(vars(value).__contains__, attributes):
+                    yield value, f"{name}.{attribute}", getattr(value, attribute)
 
 
-class _CodeReader:
-    def __init__(self, package: str) -> None:
-        self.package = package  # the method's own, which is the user's even if it is installed
-        self.digests: dict[str, str] = {}
-        self.met: dict[int, Any] = {}  # by id, so that a cycle ends
-
-    def value(self, thing: Any) -> Any:
-        """`thing` as plain values. What it refers to by name gets its own entry in `digests`."""
-        if isinstance(thing, PLAIN):
-            return str(thing)
-        if isinstance(thing, Tensor):
-            return digest(thing.detach().cpu().double().numpy().tobytes())
-        if isinstance(thing, np.ndarray | pd.Series | pd.DataFrame):
-            return digest(np.asarray(thing).tolist())
-        if isinstance(thing, set | frozenset):
-            return sorted(str(self.value(item)) for item in thing)
-        if isinstance(thing, tuple):
-            return [self.value(item) for item in thing]
-        if isinstance(thing, CodeType):
-            steps = [step for step in dis.get_instructions(thing) if step.opname != "NOP"]
-            return [(step.opname, self.value(step.argval)) for step in steps]
-        if id(thing) not in self.met:
-            self.met[id(thing)] = thing
-            return self._contents(thing)
+def _plain(thing: Any, package: str, met: dict[int, Any]) -> Any:
+    """`thing` as lists of text. `met` gathers all that is inside it, and ends a cycle."""
+    if isinstance(thing, PLAIN):
+        return repr(thing)
+    if isinstance(thing, set | frozenset):
+        return sorted(str(_plain(item, package, met)) for item in thing)
+    if isinstance(thing, tuple):
+        return [_plain(item, package, met) for item in thing]
+    if id(thing) in met:
         return getattr(thing, "__name__", None)
-
-    def _contents(self, thing: Any) -> Any:
-        if isinstance(thing, list):
-            return self.value(tuple(thing))
-        if isinstance(thing, Mapping):
-            return self.value(tuple(thing.items()))
-        if isinstance(thing, partial):
-            return self.value((thing.func, thing.args, thing.keywords))
-        if isinstance(thing, property):
-            return self.value(thing.fget)
-        if isinstance(thing, type):
-            self._read_class(thing)
-        elif hasattr(thing, "__wrapped__"):  # decorated
-            return self.value(thing.__wrapped__)
-        elif isinstance(thing, FunctionType):
-            if self._is_users(thing.__module__):
-                return self._read_function(thing)
-        elif (
-            isinstance(thing, nn.Module | SimpleNamespace)
-            or is_dataclass(thing)
-            or self._is_users(type(thing).__module__)
-        ):
-            return self.value((type(thing), getattr(thing, "__dict__", None)))
-        return getattr(thing, "__name__", type(thing).__name__)
-
-    def _read_class(self, kind: type) -> None:
-        for base in kind.__mro__:
-            if self._is_users(base.__module__):
-                self._note(base.__name__, [parent.__name__ for parent in base.__bases__])
-                for name, member in vars(base).items():
-                    if isinstance(member, FunctionType) or not name.startswith("__"):
-                        self._note(f"{base.__name__}.{name}", member)
-
-    def _read_function(self, function: FunctionType) -> Any:
-        steps = list(_instructions(function.__code__))
-        scope = dict(inspect.getclosurevars(function).nonlocals)
-        for step in steps:
-            if step.opname == "LOAD_GLOBAL" and step.argval in function.__globals__:
-                scope[step.argval] = function.__globals__[step.argval]
-        for name, thing in scope.items():
-            if not isinstance(thing, ModuleType):
-                self._note(name, thing)
-            elif self._is_users(thing.__name__):
-                for step in steps:
-                    if step.opname in ("LOAD_ATTR", "LOAD_METHOD") and step.argval in vars(thing):
-                        self._note(f"{name}.{step.argval}", getattr(thing, step.argval))
-        return self.value((function.__code__, function.__defaults__, function.__kwdefaults__))
-
-    def _note(self, name: str, thing: Any) -> None:
-        if name not in self.digests and name != "__class__":
-            self.digests[name] = ""  # so that a function may call itself
-            self.digests[name] = digest(self.value(thing))
-
-    def _is_users(self, module: str | None) -> bool:
-        package = (module or "__main__").partition(".")[0]
-        if package == "capkit" or package in sys.stdlib_module_names:
-            return False
-        file = getattr(sys.modules.get(package), "__file__", None) or ""
-        return package == self.package or "-packages" not in file
+    met[id(thing)] = thing
+    return _plain(_contents(thing, package), package, met)
 
 
-def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
-    """Those of its inner functions and comprehensions too."""
+def _contents(thing: Any, package: str) -> Any:
+    """What counts of each kind of thing. Of any other kind, only its name does."""
+    match thing:
+        case Tensor():
+            return digest(thing.detach().cpu().double().numpy().tobytes())
+        case np.ndarray() | pd.Series() | pd.DataFrame():
+            return digest(np.asarray(thing).tolist())
+        case list():
+            return tuple(thing)
+        case Mapping():
+            return tuple(thing.items())
+        case partial():
+            return thing.func, thing.args, thing.keywords
+        case property():
+            return thing.fget
+        case type():
+            return thing.__name__
+        case FunctionType() if _is_users(thing.__globals__.get("__name__"), package):
+            return tuple(_steps(thing.__code__)), thing.__defaults__, thing.__kwdefaults__
+        case _ if hasattr(thing, "__wrapped__"):  # by a library's decorator
+            return thing.__wrapped__
+    is_record = isinstance(thing, nn.Module | SimpleNamespace) or is_dataclass(thing)
+    if is_record or _is_users(type(thing).__module__, package):
+        return type(thing), getattr(thing, "__dict__", None)
+    return getattr(thing, "__name__", type(thing).__name__)
+
+
+def _steps(code: CodeType) -> Iterator[tuple[str, Any]]:
+    """Each instruction and its argument, through inner functions and comprehensions too."""
     for step in dis.get_instructions(code):
-        yield step
-        if isinstance(step.argval, CodeType):
-            yield from _instructions(step.argval)
+        argument = code.co_consts[step.arg or 0] if step.opcode in dis.hasconst else step.argval
+        if isinstance(argument, CodeType):
+            yield from _steps(argument)
+        elif step.opname != "NOP":
+            yield step.opname, argument
+
+
+def _is_users(module: str | None, package: str) -> bool:
+    """Whether `module` is not installed, or is in `package`, the method's own."""
+    top = (module or "__main__").partition(".")[0]
+    if top == "capkit" or top in sys.stdlib_module_names:
+        return False
+    file = getattr(sys.modules.get(top), "__file__", None) or ""
+    return top == package or "-packages" not in file
 
 
 def digest(value: object) -> str:
