@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from capkit.evaluation.arrays import Floats
-from capkit.evaluation.scores import bootstrap_weights, weighted_auc
+from capkit.evaluation.bootstrap import percentile_intervals
+from capkit.evaluation.scores import weighted_auc
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,30 +121,24 @@ def predictive_values(
         return found / (found + alarmed), cleared / (cleared + missed)
 
 
-def screening_scores(
-    cases: pd.DataFrame, threshold: float, prevalence: float, resamples: int = 2000
-) -> pd.DataFrame:
+def screening_scores(cases: pd.DataFrame, threshold: float, prevalence: float) -> pd.DataFrame:
     """Each score with its 95% interval, from resampling the patients."""
     ill, probability = cases["referable"].to_numpy(), cases["probability"].to_numpy()
     referred, rng = probability >= threshold, np.random.default_rng(0)
     outcomes = np.stack([ill & referred, ill & ~referred, ~ill & ~referred, ~ill & referred], 1)
 
-    def scored(weights: Floats, extra: Floats | float) -> pd.DataFrame:
+    def scored(weights: Floats, extra: Floats | float) -> dict[str, Floats]:
         found, missed, cleared, alarmed = (weights @ outcomes + extra).T
         sensitivity, specificity = found / (found + missed), cleared / (cleared + alarmed)
         ppv, npv = predictive_values(sensitivity, specificity, prevalence)
         with np.errstate(invalid="ignore"):
             auc = weighted_auc(probability, ill, ~ill, weights)
-        return pd.DataFrame(
-            dict(auc=auc, sensitivity=sensitivity, specificity=specificity, ppv=ppv, npv=npv)
-        )
+        return dict(auc=auc, sensitivity=sensitivity, specificity=specificity, ppv=ppv, npv=npv)
 
-    value = scored(np.ones((1, len(cases))), 0.0).iloc[0]
-    # Half a random case in each outcome (Jeffreys' prior), or 20 found of 20 would be certainty.
-    resampled = pd.concat(
-        scored(weights, rng.gamma(0.5, size=(len(weights), 4)))
-        for weights in bootstrap_weights(cases.index.to_numpy(), resamples, rng)
-    )
-    low, high = resampled.quantile(0.025), resampled.quantile(0.975)
-    table = pd.DataFrame({"value": value, "low": np.fmin(low, value), "high": np.fmax(high, value)})
-    return table.rename_axis("score")
+    def resampled(weights: Floats) -> dict[str, Floats]:
+        # Half a random case in each outcome (Jeffreys' prior), or 20 of 20 would be certainty.
+        return scored(weights, rng.gamma(0.5, size=(len(weights), 4)))
+
+    values = {name: value.item() for name, value in scored(np.ones((1, len(cases))), 0.0).items()}
+    table = percentile_intervals(values, resampled, cases.index, rng)
+    return table.assign(low=np.fmin(table.low, table.value), high=np.fmax(table.high, table.value))

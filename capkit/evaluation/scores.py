@@ -1,10 +1,10 @@
 """Scores of a grader, and their intervals.
 
-Every score takes a weight for each image, so a thousand bootstrap resamples are one array
-operation. The tests hold each score to scikit-learn's.
+Every score takes a weight for each image, for the bootstrap. The tests hold each to scikit-learn's.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from functools import partial
 from itertools import permutations
 
 import numpy as np
@@ -14,8 +14,7 @@ from scipy import stats
 from scipy.spatial.distance import pdist
 
 from capkit.evaluation.arrays import Floats, Grades, as_floats, as_grades, check_predictions
-
-RESAMPLES_AT_ONCE = 200  # bounds memory on large test splits
+from capkit.evaluation.bootstrap import percentile_intervals
 
 
 class Scores(dict[str, float]):
@@ -133,30 +132,10 @@ def intervals(
     owners = np.arange(len(grades)) if patients is None else np.asarray(patients, dtype=object)
     if owners.shape != grades.shape:
         raise ValueError(f"patients must name one for each of the {len(grades)} images.")
-    resampled = pd.concat(
-        pd.DataFrame(weighted_scores(grades, probabilities, predicted, weights))
-        for weights in bootstrap_weights(owners, resamples, np.random.default_rng(seed))
-    )
-    return pd.DataFrame(
-        {
-            "value": pd.Series(score(grades, probabilities, predicted=predicted)),
-            "low": resampled.quantile((1 - level) / 2),
-            "high": resampled.quantile((1 + level) / 2),
-        }
-    ).rename_axis("score")
-
-
-def bootstrap_weights(
-    patients: np.ndarray, resamples: int, rng: np.random.Generator
-) -> Iterator[Floats]:
-    """How often each image is drawn, (resamples, n), in parts. One with no patient stands alone."""
-    numbers, known = pd.factorize(patients)
-    unknown = numbers < 0
-    numbers[unknown] = len(known) + np.arange(unknown.sum())
-    count = numbers.max() + 1
-    for done in range(0, resamples, RESAMPLES_AT_ONCE):
-        size = min(RESAMPLES_AT_ONCE, resamples - done)
-        yield rng.multinomial(count, np.full(count, 1 / count), size).astype(float)[:, numbers]
+    values = score(grades, probabilities, predicted=predicted)
+    scores = partial(weighted_scores, grades, probabilities, predicted)
+    rng = np.random.default_rng(seed)
+    return percentile_intervals(values, scores, owners, rng, resamples, level)
 
 
 def confusion(grades: ArrayLike, predicted: ArrayLike, num_grades: int) -> Grades:
@@ -220,31 +199,6 @@ def grade_order(z: ArrayLike, grades: ArrayLike) -> float:
     return float(stats.spearmanr(pdist(present[:, None]), pdist(prototypes)).statistic)
 
 
-def mean_of_replicates(values: Floats, resampled: Floats | None, level: float) -> dict[str, float]:
-    """The mean of `values` (seeds,), as `value`, `low`, `high` and its standard `error`.
-
-    `resampled` (seeds, resamples) holds each seed's value on the same bootstrap resamples of the
-    images. A normal interval for the images and Student's for the seeds are added in quadrature
-    (Banerjee 1961). That errs on the wide side, where Welch's rule covers only 90% with three
-    seeds. With one seed the interval covers the images alone.
-    """
-    if not 0 < level < 1:
-        raise ValueError(f"level must lie between 0 and 1, not {level}.")
-    seeds, mean = len(values), float(values.mean())
-    means = np.empty(0) if resampled is None else resampled.mean(0)
-    means = means[np.isfinite(means)]
-    if seeds < 2 and len(means) < 2:
-        return {"value": mean, "low": np.nan, "high": np.nan, "error": np.nan}
-
-    seed_variance = values.var(ddof=1) / seeds if seeds > 1 else 0.0
-    image_variance = means.var(ddof=1) if len(means) > 1 else 0.0
-    t = stats.t.ppf((1 + level) / 2, max(seeds - 1, 1))
-    z = stats.norm.ppf((1 + level) / 2)
-    margin = np.sqrt(t**2 * seed_variance + z**2 * image_variance)
-    error = np.sqrt(seed_variance + image_variance)
-    return {"value": mean, "low": mean - margin, "high": mean + margin, "error": error}
-
-
 def weighted_scores(
     grades: Grades,
     probabilities: Floats,
@@ -252,10 +206,7 @@ def weighted_scores(
     weights: Floats,
     only: Sequence[str] = (),
 ) -> dict[str, Floats]:
-    """Every score, or `only` some, for each row of `weights`.
-
-    `weights` (resamples, n) counts the copies of each image in each resample.
-    """
+    """Every score, or `only` some, for each row of `weights` (resamples, n)."""
     size = probabilities.shape[1]
     cells = np.eye(size * size)[grades * size + predicted]  # each image's cell, one-hot
     counts = (weights @ cells).reshape(-1, size, size)  # a confusion matrix for each resample
@@ -279,16 +230,15 @@ def weighted_scores(
         "macro_f1": lambda: macro(2 * correct_share, true_share + predicted_share),
         "macro_precision": lambda: macro(correct_share, predicted_share),
         "macro_recall": lambda: macro(correct_share, true_share),
-        "auc_ovr": lambda: _mean_of_defined([auc(a, grades != a) for a in range(size)]),
-        "auc_ovo": lambda: _mean_of_defined(
+        "auc_ovr": lambda: mean_of_defined([auc(a, grades != a) for a in range(size)]),
+        "auc_ovo": lambda: mean_of_defined(
             [auc(a, grades == b) for a, b in permutations(range(size), 2)]
         ),
         "under_grading": lambda: counts[:, gap < 0].sum(1) / weights.sum(1),
         "over_grading": lambda: counts[:, gap > 0].sum(1) / weights.sum(1),
     }
-    wanted = only or list(scores)
     with np.errstate(invalid="ignore", divide="ignore"):
-        return {name: scores[name]() for name in wanted}
+        return {name: scores[name]() for name in only or scores}
 
 
 def weighted_recall(
@@ -298,8 +248,7 @@ def weighted_recall(
     members = grades[:, None] == np.asarray(of, dtype=int)
     found = members & (grades == predicted)[:, None]
     with np.errstate(invalid="ignore", divide="ignore"):
-        recalls = (weights @ found) / (weights @ members)
-        return np.nansum(recalls, axis=1) / np.isfinite(recalls).sum(1)
+        return mean_of_defined((weights @ found) / (weights @ members), axis=1)
 
 
 def weighted_auc(
@@ -315,5 +264,6 @@ def weighted_auc(
     return wins / (weights[:, positive].sum(1) * below[:, -1])
 
 
-def _mean_of_defined(values: list[Floats]) -> Floats:
-    return np.nansum(values, axis=0) / np.isfinite(values).sum(0)
+def mean_of_defined(values: Floats | list[Floats], axis: int = 0) -> Floats:
+    """`np.nanmean`, whose warning of an empty slice `np.errstate` cannot silence."""
+    return np.nansum(values, axis) / np.isfinite(values).sum(axis)

@@ -8,16 +8,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
-from scipy import stats
 from scipy.cluster.hierarchy import DisjointSet
 
-from capkit.evaluation.scores import Floats, mean_of_replicates, weighted_recall, weighted_scores
+from capkit.evaluation.bootstrap import interval, nadeau_bengio, resamples
+from capkit.evaluation.scores import Floats, mean_of_defined, weighted_recall, weighted_scores
 from capkit.runs.folder import PREDICTIONS
 from capkit.runs.predictions import answers
 from capkit.studies.folder import EXTERNAL, GROUPS
 
-RESAMPLES = 500  # only their variance is used
 OF_PREDICTIONS = (
     *("qwk", "accuracy", "macro_f1", "macro_precision", "macro_recall", "auc_ovr", "auc_ovo"),
     *("under_grading", "over_grading", "rare_recall"),
@@ -69,36 +67,6 @@ def differences(
     return pd.DataFrame(found, columns=pd.Index([*SETTING, "against", *COLUMNS]))
 
 
-def resamples(groups: ArrayLike) -> Floats:
-    """Each photograph's weight (1 + RESAMPLES, n): all once, and then whole groups drawn again.
-
-    Every run of a comparison gets the same weights. That is the pairing.
-    """
-    numbers, distinct = pd.factorize(np.asarray(groups))
-    count = len(distinct)
-    copies = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), RESAMPLES)
-    return np.vstack([np.ones(count), copies])[:, numbers]
-
-
-def interval(values: Floats, inflation: float, level: float) -> dict[str, float]:
-    """From each seed's score (seeds, 1 + RESAMPLES) under the weights of `resamples`.
-
-    `inflation` multiplies the variance between the resamples.
-    """
-    return mean_of_replicates(values[:, 0], np.sqrt(inflation) * values[:, 1:], level)
-
-
-def nadeau_bengio(values: Floats, level: float) -> dict[str, float]:
-    """From each fold's score (seeds, folds), by the corrected t-test of Nadeau and Bengio (2003).
-
-    The second term of the variance, test size over training size, does not shrink with repeats.
-    """
-    mean, folds = float(values.mean()), values.shape[1]
-    error = np.sqrt(values.var(ddof=1) * (1 / values.size + 1 / (folds - 1)))
-    margin = stats.t.ppf((1 + level) / 2, values.size - 1) * error
-    return {"value": mean, "low": mean - margin, "high": mean + margin, "error": error}
-
-
 def _summaries(
     new: Sequence[Replicate], old: Sequence[Replicate], scores: Sequence[str], level: float
 ) -> Iterator[tuple[Any, ...]]:
@@ -145,7 +113,7 @@ def _resampled(table: pd.DataFrame, owner: Replicate, name: str, weights: Floats
             weighted_scores(truth[at], probabilities[at], chosen[at], weights[:, at], [name])[name]
             for at in (parts == part for part in np.unique(parts))
         ]
-        return np.nansum(values, axis=0) / np.isfinite(values).sum(0)
+        return mean_of_defined(values)
 
 
 def _replicates(folder: Path, rows: pd.DataFrame) -> dict[Any, Replicate]:

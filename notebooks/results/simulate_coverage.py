@@ -13,8 +13,8 @@ import pandas as pd
 from scipy import stats
 
 from capkit.data.splits import fold_numbers
+from capkit.evaluation.bootstrap import interval, nadeau_bengio, resamples
 from capkit.evaluation.scores import Floats, weighted_scores
-from capkit.studies.pairing import interval, nadeau_bengio, resamples
 
 EYES, FEATURES, GRADES, FOLDS = 400, 40, 5, 5
 CHAINS = (16, 7, 4, 4, 2, 2)  # of 80 patients, joined as Zenodo-DR-7's copies join its files

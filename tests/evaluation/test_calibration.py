@@ -5,7 +5,7 @@ from sklearn.calibration import calibration_curve
 
 import capkit
 from capkit.evaluation import reliability
-from capkit.evaluation.scores import mean_of_replicates
+from capkit.evaluation.bootstrap import mean_of_replicates
 
 
 @pytest.fixture

@@ -11,7 +11,8 @@ import capkit
 from capkit.data.cache import surveyed
 from capkit.data.scales import DR_GRADES, MERGES, SEVEN_GRADES
 from capkit.data.splits import fold_numbers, patient_groups
-from capkit.evaluation.scores import mean_of_replicates, weighted_scores
+from capkit.evaluation.bootstrap import mean_of_replicates
+from capkit.evaluation.scores import weighted_scores
 
 NAMES = IDRID, ZENODO = "idrid", "zenodo-dr-7"
 WAYS = {  # trained on, scored on

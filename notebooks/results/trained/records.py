@@ -12,8 +12,8 @@ from protocol import FOLDS, SCALES, Job, idrid, other_clinic
 from capkit.data.cache import surveyed
 from capkit.data.scales import DR_GRADES, MERGES, SEVEN_GRADES
 from capkit.data.splits import patient_groups
+from capkit.evaluation.bootstrap import interval, resamples
 from capkit.evaluation.scores import weighted_scores
-from capkit.studies.pairing import interval, resamples
 
 
 class Eyes:
