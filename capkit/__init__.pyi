@@ -36,7 +36,7 @@ from .runs.snapshot import Snapshot as Snapshot
 from .runs.train import train as train
 from .studies.results import Study as Study
 from .studies.results import open_study as open_study
-from .studies.running import rerun as rerun
-from .studies.running import study as study
+from .studies.runner import rerun as rerun
+from .studies.runner import study as study
 
 __version__: str

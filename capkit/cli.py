@@ -16,7 +16,7 @@ import typer
 
 import capkit
 from capkit.course.lessons import copy_lessons, find_lesson, lessons
-from capkit.utils.messages import memory_advice
+from capkit.utils.messages import memory_advice, unknown_name
 
 WORDS = {"true": "true", "false": "false", "none": "null"}
 DATA_HELP = "A name such as simulated or idrid, a folder, or a label table."
@@ -121,7 +121,6 @@ def study(
     ] = None,
 ) -> None:
     """Train recipes × data sets × seeds, and compare them. The exit status is 1 if a run failed."""
-    from capkit.studies.named import check_baseline
     from capkit.studies.results import report
 
     with _one_message():
@@ -135,7 +134,8 @@ def study(
         chosen: dict[str, Any] = {"preset": preset, "seeds": seeds, "folds": folds}
         chosen |= {"repeated": repeated, "external": external, "keep_weights": keep_weights}
         chosen |= _parse(pairs)
-        check_baseline(against, asked, preset)
+        if against is not None:
+            _check_baseline(against, asked)
         try:
             found = capkit.study(asked, sets, out=out, **chosen)
         except KeyboardInterrupt:
@@ -143,6 +143,18 @@ def study(
             raise typer.Exit(130) from None
         typer.echo(report(found, against))
     raise typer.Exit(1 if len(found.failures) else 0)
+
+
+def _check_baseline(against: str, recipes: str | list[str]) -> None:
+    """Now, and not when the training is over."""
+    from capkit.studies.catalogue import STUDIES
+    from capkit.studies.plan import labelled
+
+    if isinstance(recipes, str) and recipes in STUDIES:
+        recipes = STUDIES[recipes].recipes
+    labels = [label for label, *_ in labelled(recipes, "recipes")]
+    if against not in labels:
+        raise unknown_name("recipe for --against", against, labels)
 
 
 @app.command()

@@ -56,8 +56,7 @@ def test_the_wheel_carries_the_lessons_and_trains(tmp_path):
     run(sys.executable, "-m", "pip", "install", "--no-deps", "--target", site, source)
     where = "from capkit.utils.storage import lessons_folder; print(lessons_folder())"
     assert run(sys.executable, "-c", where).startswith(str(site))
-    # The recorded studies are defined beside their tables, outside the package's own folder.
-    names = "from capkit.studies.named import named_studies; print(*named_studies())"
+    names = "from capkit.studies.catalogue import STUDIES; print(*STUDIES)"
     assert "frozen" in run(sys.executable, "-c", names).split()
 
     run(site / "bin" / "capkit", "lab", "course", "--version")

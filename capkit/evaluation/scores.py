@@ -248,7 +248,7 @@ def weighted_recall(
     members = grades[:, None] == np.asarray(of, dtype=int)
     found = members & (grades == predicted)[:, None]
     with np.errstate(invalid="ignore", divide="ignore"):
-        return mean_of_defined((weights @ found) / (weights @ members), axis=1)
+        return mean_of_defined((weights @ found) / (weights @ members), axis=-1)
 
 
 def weighted_auc(

@@ -220,7 +220,9 @@ def _arm_at(
 ) -> Arm:
     """Settings without effect are dropped, so that a baseline is trained once."""
     arm = _arm(label, recipe, preset, {**chosen, **point})
-    idle = {name for name, message in arm.config.warnings.items() if "no effect" in message}
+    # A method's keyword with the name of a setting is warned of too, but it does act.
+    shadowing = arm.config.method_settings.keys() & declared(Settings).keys()
+    idle = arm.config.warnings.keys() - shadowing
     acting = {name: arm.chosen[name] for name in point if name not in idle}
     if len(acting) < len(point):
         arm = _arm(label, recipe, preset, {**chosen, **acting})

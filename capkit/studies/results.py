@@ -7,8 +7,8 @@ import pandas as pd
 
 from capkit.runs.folder import RunFolder
 from capkit.runs.run import HEADLINE_SCORES
-from capkit.studies import pairing
-from capkit.studies.folder import FAILURES, SCORES, StudyFolder
+from capkit.studies import comparisons
+from capkit.studies.records import FAILURES, SCORES, StudyFolder
 from capkit.utils.messages import unknown_name
 
 KEYS = ["data", "recipe", "seed", "fold"]
@@ -75,7 +75,7 @@ class Study:
             for row in record.get("rows", ())
         ]
         table = pd.DataFrame(rows, columns=None if rows else pd.Index([*KEYS, "split", "task"]))
-        scores = [name for name in table if name in pairing.SCORES]
+        scores = [name for name in table if name in comparisons.SCORES]
         table["folds"] = table.get("folds")
         kinds = {"fold": "Int64", "folds": "Int64"} | dict.fromkeys(scores, float)
         return self._with_grid(table.astype(kinds))
@@ -119,8 +119,8 @@ class Study:
         >>> found.means("qwk")[["recipe", "runs", "images"]].values.tolist()
         [['ce', 3, 5], ['corn', 3, 5]]
         """
-        rows, scores = self._replicates(of), _known("score", scores, pairing.SCORES)
-        return self._with_grid(pairing.means(self.folder, rows, scores, level))
+        rows, scores = self._replicates(of), _known("score", scores, comparisons.SCORES)
+        return self._with_grid(comparisons.means(self.folder, rows, scores, level))
 
     def differences(
         self,
@@ -157,8 +157,9 @@ class Study:
         """
         if along not in ("recipe", "data"):
             raise unknown_name("along", along, ("recipe", "data"))
-        rows, scores = self._replicates(of, along, against), _known("score", scores, pairing.SCORES)
-        gaps = pairing.differences(self.folder, rows, scores, level, against, along)
+        rows = self._replicates(of, along, against)
+        scores = _known("score", scores, comparisons.SCORES)
+        gaps = comparisons.differences(self.folder, rows, scores, level, against, along)
         return self._with_grid(gaps)
 
     def _with_grid(self, table: pd.DataFrame) -> pd.DataFrame:
@@ -168,7 +169,7 @@ class Study:
         for name in reversed(names):
             if name in table and name in DESCRIBED:
                 continue
-            taken = name in table or name in (*pairing.SCORES, "device", "precision")
+            taken = name in table or name in (*comparisons.SCORES, "device", "precision")
             values = [points.get(label, {}).get(name) for label in table["recipe"]]
             table.insert(2, f"grid_{name}" if taken else name, values)
         return table

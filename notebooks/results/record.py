@@ -16,9 +16,9 @@ from claims import judged
 
 import capkit
 from capkit.runs.folder import PREDICTIONS, RunFolder
-from capkit.studies.folder import Record, StudyFolder
-from capkit.studies.named import TABLES, named_studies
+from capkit.studies.catalogue import TABLES, named_design
 from capkit.studies.plan import cells_of
+from capkit.studies.records import Record, StudyFolder
 
 ON_DINOV2 = ["folds", "official-split"]
 OTHERS = ["frozen", "end-to-end", "shifts", "mistakes", "recommendation", "lesions-test"]
@@ -81,7 +81,7 @@ def differences(name: str, found: capkit.Study) -> Iterator[pd.DataFrame]:
 def not_run(name: str, table: pd.DataFrame, failures: pd.DataFrame) -> list[tuple[str, str]]:
     rows = list(NOT_POSSIBLE.get(name, ()))
     with warnings.catch_warnings(action="ignore"):
-        cells = cells_of(named_studies()[name]("laptop"), "laptop")
+        cells = cells_of(named_design(name, "laptop", {}, {}), "laptop")
     tried = pd.concat([table, failures])[["recipe", "data", "seed", "fold"]]
     done = set(tried.fillna(0).itertuples(index=False, name=None))
     missing: dict[tuple[str, int], list[str]] = {}

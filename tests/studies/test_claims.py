@@ -4,7 +4,7 @@ import pytest
 from claims import CLAIMS, judged, reported_gain, verdict
 
 import capkit
-from capkit.studies.named import named_studies
+from capkit.studies.catalogue import STUDIES
 
 
 @pytest.mark.parametrize(
@@ -35,7 +35,7 @@ def test_reported_gains_are_the_papers():
 
 def test_the_study_trains_both_recipes_of_every_claim():
     needed = {name for paper in CLAIMS.values() for one in paper for name in (one.new, one.old)}
-    assert needed == set(named_studies()["folds"]("laptop").recipes)
+    assert needed == set(STUDIES["folds"].recipes)
 
 
 def test_less_under_grading_counts_as_a_gain(eyes):

@@ -9,7 +9,7 @@ from claims import CLAIMS, reported_gain, verdict
 
 import capkit
 from capkit.course import recorded
-from capkit.studies.named import named_studies
+from capkit.studies.catalogue import STUDIES
 from capkit.studies.plan import labelled
 from capkit.zoo.recipes import RECIPES
 
@@ -54,7 +54,7 @@ def test_the_gains_in_auc_are_those_of_the_recorded_folds():
 def test_each_reported_row_is_in_its_study_and_in_the_docs():
     page = (Path(capkit.__file__).parents[1] / "docs/replication.md").read_text(encoding="utf-8")
     for name, rows in recorded("reported").groupby("study"):
-        recipes = labelled(named_studies()[name]("paper").recipes, "recipes")
+        recipes = labelled(STUDIES[name].recipes, "recipes")
         assert set(rows["recipe"]) == {label for label, *_ in recipes}
         (line,) = (line for line in page.splitlines() if line.startswith(f"| `{name}`"))
         assert all(f"`{recipe}`" in line for _, recipe, _ in recipes)

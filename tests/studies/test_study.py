@@ -16,7 +16,7 @@ import capkit
 from capkit.cli import app
 from capkit.data.scales import SEVEN_GRADES
 from capkit.runs.train import train_run
-from capkit.studies import running
+from capkit.studies import runner
 
 SMALL = {"preset": "smoke", "size": 32, "epochs": 2, "device": "cpu", "progress": False}
 
@@ -55,7 +55,7 @@ def trained(monkeypatch):
         calls.append(config.recipe)
         return train_run(config, *arguments, **options)
 
-    monkeypatch.setattr(running, "train_run", train)
+    monkeypatch.setattr(runner, "train_run", train)
     return calls
 
 
@@ -252,7 +252,7 @@ def test_a_run_that_another_process_has_is_left_for_last(study, tmp_path, monkey
         lock.release()
         return train_run(config, *arguments, **options)
 
-    monkeypatch.setattr(running, "train_run", train)
+    monkeypatch.setattr(runner, "train_run", train)
     assert len(study(["ce", "daw"]).table) == 4 and calls == ["daw", "ce"]
 
 

@@ -9,7 +9,7 @@ from safetensors.torch import save_file
 from capkit import objectives
 from capkit.runs.config import configure
 from capkit.runs.grader import untrained_method
-from capkit.studies.named import LADDER
+from capkit.studies.catalogue import LADDER
 from capkit.zoo.encoders import Encoder
 
 COUNTS = {"dr": [9, 1, 5, 3, 2], "dme": [10, 2, 8]}

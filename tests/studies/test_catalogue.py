@@ -1,11 +1,10 @@
 from dataclasses import replace
 
 import pytest
-from replication import epoch_chosen_on_test
 
 import capkit
 from capkit.runs.config import configure
-from capkit.studies.named import TABLES, named_design, named_studies
+from capkit.studies.catalogue import STUDIES, TABLES, epoch_chosen_on_test, named_design
 from capkit.studies.plan import labelled
 from capkit.zoo.recipes import RECIPES
 
@@ -55,4 +54,4 @@ def test_the_first_mistake_changes_only_what_chooses_the_epoch(eyes):
 
 
 def test_no_study_is_hidden_by_a_recipe_of_its_name():
-    assert not named_studies().keys() & RECIPES.keys()
+    assert not STUDIES.keys() & RECIPES.keys()

@@ -28,12 +28,11 @@ from capkit.runs.hardware import launched
 from capkit.runs.released import RELEASED_ENCODER, with_released_weights
 from capkit.runs.run import Run
 from capkit.runs.train import train, train_run
-from capkit.studies.folder import Record, StudyFolder
-from capkit.studies.named import named_design, named_studies
+from capkit.studies.catalogue import named_design
 from capkit.studies.plan import Cell, Design, Entries, cells_of, dealt_again, fold_of
+from capkit.studies.records import Record, StudyFolder, scored
 from capkit.studies.results import Study
-from capkit.studies.scoring import scored
-from capkit.utils.messages import progress_bar, unknown_name
+from capkit.utils.messages import progress_bar
 from capkit.zoo.recipes import RECIPES
 
 RUNS_PER_WORKER = 6  # starting another process takes as long as a few small runs
@@ -109,13 +108,9 @@ def study(
     if launched():
         raise ValueError("Start a study once for each GPU, with one --out, and without a launcher.")
     asked = dict(data=data, seeds=seeds, folds=folds, external=external, keep_weights=keep_weights)
-    asked |= {"repeated": repeated}
-    given: dict[str, Any] = {
-        key: value for key, value in (asked | {"grid": grid}).items() if value is not None
-    }
+    asked |= {"repeated": repeated, "grid": grid}
+    given: dict[str, Any] = {key: value for key, value in asked.items() if value is not None}
     if isinstance(recipes, str) and recipes not in RECIPES:
-        if recipes not in named_studies():
-            raise unknown_name("study or recipe", recipes, [*named_studies(), *RECIPES])
         design = named_design(recipes, preset, given, settings)
     else:
         design = Design(recipes, settings=settings, **given)

@@ -14,7 +14,7 @@ from capkit.evaluation.bootstrap import interval, nadeau_bengio, resamples
 from capkit.evaluation.scores import Floats, mean_of_defined, weighted_recall, weighted_scores
 from capkit.runs.folder import PREDICTIONS
 from capkit.runs.predictions import answers
-from capkit.studies.folder import EXTERNAL, GROUPS
+from capkit.studies.records import EXTERNAL, GROUPS
 
 OF_PREDICTIONS = (
     *("qwk", "accuracy", "macro_f1", "macro_precision", "macro_recall", "auc_ovr", "auc_ovo"),
