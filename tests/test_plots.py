@@ -96,7 +96,9 @@ def test_curves_leave_a_gap_at_a_missing_value():
     groups = {title: ["loss", NAME] for title in (NAME, "b", "c", "d", "e")}
     axes = drawn(plots.curves(history, groups, best=2))
     assert len(axes) == 5
-    assert [list(line.get_xdata()) for line in axes[0].lines] == [[0], [2, 3], [2, 2]]
+    loss, absent, best = axes[0].lines
+    np.testing.assert_equal(loss.get_xydata(), [[0, 3], [1, np.nan], [2, 2], [3, 1]])
+    assert np.isnan(absent.get_ydata()).all() and list(best.get_xdata()) == [2, 2]
     with pytest.raises(ValueError, match="Did you mean 'loss'"):
         plots.curves(history, {"": ["los"]})
 
@@ -156,6 +158,8 @@ def test_lines():
     assert [list(line.get_ydata()) for line in axis.lines] == [[1, 2, 3], [3, 2, 1], [2, 2]]
     (axis,) = drawn(plots.lines(table.set_axis([0.1, 1, 10]), NAME, log_x=True))
     assert texts(axis.get_xticklabels()) == ["0.1", "1", "10"]
+    (axis,) = drawn(plots.lines(table.set_axis(pd.interval_range(0, 3)), NAME))
+    assert texts(axis.get_xticklabels()) == ["(0, 1]", "(1, 2]", "(2, 3]"]
 
 
 def test_matrices_share_one_scale():

@@ -7,7 +7,6 @@ import numpy as np
 import seaborn as sns
 import torch
 from matplotlib.artist import Artist
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from numpy.typing import ArrayLike
@@ -93,11 +92,10 @@ def densities(samples: Tensor, fits: Mapping[str, Distribution]) -> Figure:
     bars: dict[str, Any] = {"color": "#D5D5D5", "alpha": 1, "linewidth": 0}
     sns.histplot(x=values, bins=grid[::5].tolist(), stat="density", ax=axis, **bars)
     handles: list[Artist] = [Patch(**bars)]
-    colours = series_colours(len(fits))
+    axis.set_prop_cycle(color=SERIES)
     for number, fit in enumerate(fits.values()):
         dashes = "--" if number % 3 == 2 else "-"  # so that a curve lying on another still shows
-        density = as_floats(fit.log_prob(grid).exp())
-        handles += axis.plot(grid, density, dashes, color=colours[number])
+        handles += axis.plot(grid, as_floats(fit.log_prob(grid).exp()), dashes)
     label(axis, x="value", y="density")
     legend(axis, handles, ["samples", *fits])
     return figure
@@ -135,7 +133,7 @@ def quantiles(z: Tensor, fits: Mapping[str, Distribution], coordinates: Sequence
     figure, axes = panels(len(columns), height=3.4)
     for axis, column in zip(axes, columns, strict=True):
         for expected, colour in zip(fitted, colours, strict=True):
-            _scatter(axis, expected[:, column], observed[:, column], s=7, color=colour)
+            axis.scatter(expected[:, column], observed[:, column], 7, colour, linewidth=0)
         middle = float(np.median(observed[:, column]))
         axis.axline((middle, middle), slope=1, color=GREY, linewidth=1)
         label(axis, f"coordinate {column}", "fitted quantile", "latent's quantile")
@@ -183,22 +181,15 @@ def clouds(
     """
     width = min(3.4, 10.5 / len(points))
     figure, axes = panels(len(points), 1, width, width + 0.4, sharex=shared, sharey=shared)
-    look: dict[str, Any] = {"color": SERIES[0]}
+    colours: Any = SERIES[0]
     if grades is not None:
         if len(names) == 0:
             raise ValueError("To colour points by grade, give the grades' names too.")
-        palette = dict(enumerate(grade_colours(len(names))))
-        look = {"hue": as_grades(grades, len(names)), "palette": palette}
+        colours = np.array(grade_colours(len(names)))[as_grades(grades, len(names))]
         grade_key(figure, names)
     for axis, (title, cloud) in zip(axes, points.items(), strict=True):
         if behind is not None:
-            grey = as_floats(behind)
-            _scatter(axis, grey[:, 0], grey[:, 1], s=8, color="#C8C8C8")
-        z = as_floats(cloud)
-        _scatter(axis, z[:, 0], z[:, 1], s=11, **look)
+            axis.scatter(*as_floats(behind).T[:2], s=8, c="#C8C8C8", linewidth=0)
+        axis.scatter(*as_floats(cloud).T[:2], s=11, c=colours, linewidth=0)
         label(axis, title, f"{unit} 1", f"{unit} 2")
     return figure
-
-
-def _scatter(axis: Axes, x: np.ndarray, y: np.ndarray, **look: Any) -> None:
-    sns.scatterplot(x=x, y=y, linewidth=0, legend=False, ax=axis, **look)

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
@@ -118,13 +117,16 @@ def confusions(pairs: Mapping[str, tuple[ArrayLike, np.ndarray]]) -> Figure:
     figure, axes = panels(len(pairs), height=3.2)
     for axis, (title, (grades, probabilities)) in zip(axes, pairs.items(), strict=True):
         probabilities = as_floats(probabilities)
-        num_grades = probabilities.shape[1]
-        counts = evaluation.confusion(grades, probabilities.argmax(1), num_grades)
-        draw_heat_map(axis, counts / counts.sum(1, keepdims=True).clip(1), counts.astype(str))
-        name_ticks(axis.xaxis, range(num_grades), first=0.5)
-        name_ticks(axis.yaxis, range(num_grades), first=0.5)
-        label(axis, title, "predicted grade", "true grade")
+        counts = evaluation.confusion(grades, probabilities.argmax(1), probabilities.shape[1])
+        draw_confusion(axis, counts, title)
     return figure
+
+
+def draw_confusion(axis: Axes, counts: np.ndarray, title: str) -> None:
+    draw_heat_map(axis, counts / counts.sum(1, keepdims=True).clip(1), counts.astype(str))
+    for side in (axis.xaxis, axis.yaxis):
+        name_ticks(side, range(len(counts)), first=0.5)
+    label(axis, title, "predicted grade", "true grade")
 
 
 def scores(runs: Mapping[str, "Run"], score: str = "qwk") -> Figure:
@@ -184,8 +186,7 @@ def reliability(pairs: Mapping[str, tuple[ArrayLike, ArrayLike]], bins: int = 10
         error = evaluation.calibration_error(grades, probabilities, bins)
         axis.plot([0, 1], [0, 1], color=GREY, linestyle=":")
         areas = 600 * table["images"] / table["images"].sum()
-        look = {"s": areas, "color": SERIES[0], "edgecolor": SERIES[0], "clip_on": False}
-        sns.scatterplot(table, x="confidence", y="accuracy", ax=axis, **look)
+        axis.scatter(table["confidence"], table["accuracy"], areas, SERIES[0], clip_on=False)
         limits = {"xlim": (0, 1), "ylim": (0, 1)}
         label(axis, f"{title}: ECE {error:.2f}", "confidence", "share correct", **limits)
     return figure
@@ -222,18 +223,9 @@ def weights_by_epoch(weights: ArrayLike, grades: ArrayLike, names: Sequence[str]
     figure.colorbar(image, ax=each, label="weight")
     label(each, "Every training image", "epoch", "images, easiest first")
 
-    epochs, images = np.indices(weights.shape).reshape(2, -1)
-    sns.lineplot(
-        x=epochs,
-        y=weights.ravel(),
-        hue=grades[images],
-        palette=dict(enumerate(grade_colours(len(names)))),
-        estimator="mean",
-        errorbar=None,
-        linewidth=2,
-        legend=False,
-        ax=means,
-    )
+    for grade, colour in enumerate(grade_colours(len(names))):
+        if grade in grades:
+            means.plot(weights[:, grades == grade].mean(1), color=colour, linewidth=2)
     label(means, "Mean of each grade", "epoch", "weight", ylim=(0, 1.02))
     grade_key(figure, names)
     return figure

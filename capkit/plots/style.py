@@ -110,9 +110,8 @@ def panels(
 def label(axis: Axes, title: str = "", x: str = "", y: str = "", **fixed: Any) -> None:
     """Name a panel and its axes. Limits given as `xlim` and `ylim` stay fixed."""
     axis.set_title(title, fontsize=10.5, parse_math=False)
-    # seaborn hides the label of an axis that is shared with another panel.
-    axis.set_xlabel(x, parse_math=False, visible=True)
-    axis.set_ylabel(y, parse_math=False, visible=True)
+    axis.set_xlabel(x, parse_math=False)
+    axis.set_ylabel(y, parse_math=False)
     axis.set(**fixed)
 
 

@@ -20,7 +20,6 @@ from capkit.plots.style import (
     key,
     label,
     legend,
-    line_handles,
     name_ticks,
     panels,
     series_colours,
@@ -75,25 +74,11 @@ def lines(
 
 
 def draw_lines(axis: Axes, table: pd.DataFrame, **look: Any) -> list[Line2D]:
-    """A line for each column against the index. Returns their handles for a legend."""
-    colours = series_colours(table.shape[1])
-    for (_, column), colour in zip(table.items(), colours, strict=True):
-        values = as_floats(column.tolist())
-        # seaborn would bridge a missing value, so each unbroken stretch is a unit of its own.
-        stretch = np.cumsum(~np.isfinite(values))
-        if np.isfinite(values).any():
-            sns.lineplot(
-                x=table.index.to_numpy(),
-                y=values,
-                units=stretch,
-                estimator=None,
-                sort=False,
-                color=colour,
-                markeredgecolor=colour,
-                ax=axis,
-                **look,
-            )
-    return line_handles(colours, **look)
+    """A line for each column against the index, broken where a value is missing."""
+    index = table.index.infer_objects()
+    x = index.to_numpy() if index.dtype.kind in "biufmM" else [str(name) for name in index]
+    axis.set_prop_cycle(color=SERIES)
+    return [axis.plot(x, as_floats(column.tolist()), **look)[0] for _, column in table.items()]
 
 
 def matrices(
@@ -179,32 +164,20 @@ def estimates(table: pd.DataFrame, value: str, *, row: str, colour: str, **fixed
     figure, (axis,) = panels(width=7.5, height=1.2 + len(rows) * (0.2 + 0.22 * len(kinds)))
     colours = series_colours(len(kinds))
 
-    dots = pd.DataFrame({"value": as_floats(table[value].tolist()), "kind": kind_numbers})
-    dots["middle"] = row_numbers + _dodge(kind_numbers, len(kinds), 0.8 / len(kinds))
-    groups = dots.groupby("middle")["value"]
+    middles = row_numbers + _dodge(kind_numbers, len(kinds), 0.8 / len(kinds))
+    values, inks = pd.Series(as_floats(table[value].tolist())), np.take(colours, kind_numbers)
+    groups = values.groupby(middles)
     sizes = groups.transform("size")
     # Evenly spread, since seaborn's jitter would draw from the reader's random numbers.
     step = np.minimum(0.2, 0.6 / sizes) / len(kinds)  # many seeds must still fit their own strip
-    dots["height"] = dots["middle"] + _dodge(groups.cumcount(), sizes, step)
+    heights = middles + _dodge(groups.cumcount(), sizes, step)
 
-    look = {"x": "value", "hue": "kind", "palette": dict(enumerate(colours)), "legend": False}
-    sns.scatterplot(dots, y="height", s=25, linewidth=0, ax=axis, **look)
+    axis.scatter(values, heights, 25, inks, linewidth=0)
     if "low" in table:
-        inks = [colours[number] for number in kind_numbers]
-        axis.hlines(dots["height"], table["low"], table["high"], inks, linewidth=0.8)
-    sns.pointplot(
-        dots[sizes > 1],
-        y="middle",
-        orient="y",
-        native_scale=True,
-        errorbar=None,
-        linestyle="none",
-        marker="|",
-        markersize=15,
-        markeredgewidth=2,
-        ax=axis,
-        **look,
-    )
+        axis.hlines(heights, table["low"], table["high"], inks.tolist(), linewidth=0.8)
+    for middle, dots in groups:
+        if len(dots) > 1:
+            axis.plot(dots.mean(), middle, "|", color=inks[dots.index[0]], ms=15, mew=2)
     name_ticks(axis.yaxis, map(in_words, rows))
     axis.grid(axis="x", alpha=0.3)
     label(axis, x=in_words(value), ylim=(len(rows) - 0.5, -0.5), **fixed)
@@ -258,15 +231,9 @@ def forest(
     ordered = [kind for kind in dict.fromkeys([*order, *present]) if kind not in bare]
     colours = dict(zip(ordered, series_colours(len(ordered)), strict=True))
     coloured = [kind for kind in ordered if kind in present]
-
-    looks: dict[Any, dict[str, Any]] = {}
-    shifts = {}
-    for number, kind in enumerate(coloured):
-        looks[kind] = {"color": colours[kind], "marker": "o"}
-        shifts[kind] = _dodge(number, len(coloured), 0.7 / len(coloured))
-    for kind in bare:
-        looks[kind] = {"color": "black", "marker": "D"}
-        shifts[kind] = 0
+    shifts = {one: _dodge(n, len(coloured), 0.7 / len(coloured)) for n, one in enumerate(coloured)}
+    looks: dict[Any, Any] = {kind: {"color": colours[kind], "marker": "o"} for kind in coloured}
+    looks |= {kind: {"color": "black", "marker": "D"} for kind in bare}
 
     height = 1.35 + len(rows) * (0.12 + 0.1 * len(coloured))
     width = 6.5 if len(titles) == 1 else 9.2 / len(titles)
@@ -275,13 +242,12 @@ def forest(
         # The intervals are given, and seaborn draws only those that it has computed itself.
         for kind, look in looks.items():
             part = table[(kinds == kind) & (table[panel] == title)]
-            heights = part[row].map(rows.index).to_numpy(float) + shifts[kind]
+            heights = part[row].map(rows.index).to_numpy(float) + shifts.get(kind, 0)
             axis.hlines(heights, part["low"], part["high"], color=look["color"], linewidth=1.2)
             axis.plot(part["value"], heights, linestyle="", ms=4.5, **look)
         if mark is not None:
             axis.axvline(as_floats(mark).item(), color="black", linestyle=":", linewidth=1)
-        _stripes(axis, len(rows))
-        name_ticks(axis.yaxis, map(in_words, rows))
+        _striped_rows(axis, [in_words(name) for name in rows])
         axis.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         label(axis, in_words(title), in_words(x))
     if colour:
@@ -334,8 +300,7 @@ def gains_and_costs(table: pd.DataFrame, gain: str, cost: str, *, row: str) -> F
     costs.xaxis.set_minor_formatter(NullFormatter())
 
     for axis, title, x in ((gains, "What it added", gain), (costs, "What it cost", cost)):
-        _stripes(axis, len(table))
-        name_ticks(axis.yaxis, table[row])
+        _striped_rows(axis, table[row].tolist())
         label(axis, title, x)
     return figure
 
@@ -345,8 +310,9 @@ def _dodge(number: Any, count: Any, step: float) -> Any:
     return (number - (count - 1) / 2) * step
 
 
-def _stripes(axis: Axes, rows: int) -> None:
-    """Shade every other row, with the first at the top."""
-    for stripe in range(0, rows, 2):
+def _striped_rows(axis: Axes, names: Sequence[object]) -> None:
+    """Name the rows, with the first at the top, and shade every other one."""
+    for stripe in range(0, len(names), 2):
         axis.axhspan(stripe - 0.5, stripe + 0.5, color="black", alpha=0.04, linewidth=0)
-    axis.set_ylim(rows - 0.5, -0.5)
+    name_ticks(axis.yaxis, names)
+    axis.set_ylim(len(names) - 0.5, -0.5)
