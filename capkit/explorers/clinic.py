@@ -3,20 +3,18 @@
 import math
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import ipywidgets
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.patches import Rectangle
 
 from capkit.clinic.screening import Screening, predictive_values
 from capkit.evaluation import confusion
-from capkit.explorers.explorer import Explorer, Scene, slider
-from capkit.plots.runs import LESION_COLOURS, draw_evidence, draw_lesions
+from capkit.explorers.explorer import WIDE, Explorer, Scene, caption, slider
+from capkit.plots.runs import LESION_COLOURS, draw_confusion, draw_evidence, draw_lesions
 from capkit.plots.style import GREY, SERIES, grade_colours, key, label, name_ticks, panels
-from capkit.plots.tables import draw_heat_map
 from capkit.zoo.lesion_probe import LESIONS
 
 if TYPE_CHECKING:
@@ -67,10 +65,7 @@ def mistakes(run: "Run", split: str = "test", task: str | None = None) -> Explor
         4, width=2.9, height=3.5, width_ratios=[2.6, 3.2, 3.2, 2.2]
     )
     counts = confusion(grades, answers, len(names))
-    draw_heat_map(matrix, counts / counts.sum(1, keepdims=True).clip(1), counts.astype(str))
-    for side in (matrix.xaxis, matrix.yaxis):
-        name_ticks(side, range(len(names)), first=0.5)
-    label(matrix, f"The {split} split", "predicted grade", "true grade")
+    draw_confusion(matrix, counts, f"The {split} split")
     titles = ("The photograph", "Lesions found" if finds_lesions else "Evidence for the answer")
     size = run.pixels(paths[:1]).shape[1]
     for axis, title in zip((photograph, evidence), titles, strict=True):
@@ -95,27 +90,27 @@ def mistakes(run: "Run", split: str = "test", task: str | None = None) -> Explor
         matrix.add_patch(Rectangle((predicted, truth), 1, 1, fill=False, ec=SERIES[1], lw=3))
         rows = np.flatnonzero((grades == truth) & (answers == predicted))
         if not len(rows):
-            _note(photograph, "No photograph is in this cell.", GREY)
+            caption(photograph, "No photograph is in this cell.", color=GREY)
             return
         number = min(number, len(rows))
         row = rows[np.argsort(-probabilities[rows, predicted], kind="stable")][number - 1]
         pixels, found = looked_at(row)
         photograph.imshow(pixels)
-        _note(photograph, f"{number} of {len(rows)}: {Path(paths[row]).name[-26:]}", "white")
+        which = f"{number} of {len(rows)}: {Path(paths[row]).name[-26:]}"
+        caption(photograph, which, color="white", bbox={"fc": "black", "lw": 0, "pad": 2})
         if found is None:
-            _note(evidence, "This encoder gives no map.", GREY)
+            caption(evidence, "This encoder gives no map.", color=GREY)
         else:
             (draw_lesions if finds_lesions else draw_evidence)(evidence, pixels, found)
         bars.bar(range(len(names)), probabilities[row], color=grade_colours(len(names)))
 
     worst = np.argmax(np.abs(grades - answers))
     options = [(f"{grade} {name}", grade) for grade, name in enumerate(names)]
-    wide: dict[str, Any] = {"style": {"description_width": "initial"}}
     truth, predicted = (
-        ipywidgets.Dropdown(options=options, value=int(values[worst]), description=title, **wide)
+        ipywidgets.Dropdown(options=options, value=int(values[worst]), description=title, **WIDE)
         for title, values in (("true grade", grades), ("predicted grade", answers))
     )
-    number = ipywidgets.BoundedIntText(1, min=1, description="photograph", **wide)
+    number = ipywidgets.BoundedIntText(1, min=1, description="photograph", **WIDE)
 
     def limit_number(_change: object = None) -> None:
         number.max = max(1, int(counts[truth.value, predicted.value]))
@@ -124,12 +119,6 @@ def mistakes(run: "Run", split: str = "test", task: str | None = None) -> Explor
     for control in (truth, predicted):
         control.observe(limit_number, "value")
     return Explorer(Scene(figure, draw, slow=True), truth=truth, predicted=predicted, number=number)
-
-
-def _note(axis: Axes, text: str, colour: str) -> None:
-    box = {"facecolor": "black", "linewidth": 0, "pad": 2} if colour == "white" else None
-    place: dict[str, Any] = {"transform": axis.transAxes, "va": "top", "parse_math": False}
-    axis.text(0.02, 0.98, text, color=colour, size=9, bbox=box, **place)
 
 
 def screening(found: Screening) -> Explorer:

@@ -1,4 +1,4 @@
-"""Explorers of DAW and its schedule. Each `…_numbers` computes what its explorer draws."""
+"""Explorers of DAW and its schedule."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -7,12 +7,13 @@ from typing import Any
 
 import ipywidgets
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
 from capkit import objectives
 from capkit.data.dataset import Dataset
-from capkit.explorers.explorer import Explorer, Scene, caption, draw_map, mark_on_map, slider
+from capkit.explorers.explorer import Explorer, Scene, caption, draw_map, slider
 from capkit.explorers.heads import EPOCHS, Eyes, frozen_eyes, qwk_by_epoch, train_head
 from capkit.plots.style import GREY, SERIES, key, label, panels
 
@@ -20,26 +21,6 @@ LR = 0.003  # as in lesson 04, whose head has no penalty and so can memorise
 FALL = round(0.8 * EPOCHS)  # the paper's γ falls for four fifths of its run
 MAP_GAMMAS, MAP_SHARES = (0, 0.25, 0.5, 0.75, 1), (0, 0.1, 0.2, 0.3, 0.4, 0.5)
 EXAMPLES = {"easy, p = 0.9": 0.9, "doubtful, p = 0.3": 0.3, "hard, p = 0.02": 0.02}
-
-
-def loss_numbers(loss: Callable[[Tensor, Tensor], Tensor]) -> dict[str, np.ndarray]:
-    """For each `p` of the true grade: the `weight` on −log p, the `loss`, and its `pull`."""
-    p = torch.linspace(0.002, 0.998, 200)
-    logits = torch.stack([p.log(), (1 - p).log()], dim=1)
-    per_image = torch.vmap(torch.func.grad_and_value(loss))
-    slopes, values = per_image(logits, torch.zeros(len(p), dtype=torch.long))
-    curves = {"p": p, "weight": values / -p.log(), "loss": values, "pull": -slopes[:, 0]}
-    return {name: curve.numpy() for name, curve in curves.items()}
-
-
-def daw_numbers(gamma: float) -> dict[str, np.ndarray]:
-    return loss_numbers(partial(objectives.daw_loss, gamma=gamma))
-
-
-def schedule_numbers(start: float, end: float, epochs: int) -> dict[str, np.ndarray]:
-    """For epochs 0 to 500: `gamma`, and the weight of each of the `EXAMPLES`."""
-    gammas = np.array([objectives.gamma_schedule(e, start, end, epochs) for e in range(501)])
-    return {"gamma": gammas} | {name: p**gammas for name, p in EXAMPLES.items()}
 
 
 def daw_head_numbers(eyes: Eyes, start: float, end: float, wrong: float) -> dict[str, np.ndarray]:
@@ -86,18 +67,22 @@ def daw() -> Explorer:
     for axis, title, top in zip(axes, titles, (1.05, 4, 1.25), strict=True):
         label(axis, x="p, the true grade's probability", y=title, xlim=(0, 1), ylim=(0, top))
 
-    def plot(numbers: dict[str, np.ndarray], **look: Any) -> None:
-        for axis, name in zip(axes, ("weight", "loss", "pull"), strict=True):
-            axis.plot(numbers["p"], numbers[name], **look)
+    p = torch.linspace(0.002, 0.998, 200)
+    logits, grades = torch.stack([p, 1 - p], dim=1).log(), torch.zeros(len(p), dtype=torch.long)
 
-    plot(daw_numbers(0.0), color=GREY)
-    plot(loss_numbers(objectives.focal_loss), color=SERIES[2])
-    plot(loss_numbers(objectives.gce_loss), color=SERIES[4], lw=5)  # wide, as DAW may lie on it
+    def plot(loss: Callable[[Tensor, Tensor], Tensor], **look: Any) -> None:
+        slopes, values = torch.vmap(torch.func.grad_and_value(loss))(logits, grades)
+        for axis, curve in zip(axes, (values / -p.log(), values, -slopes[:, 0]), strict=True):
+            axis.plot(p.numpy(), curve.numpy(), **look)
+
+    plot(partial(objectives.daw_loss, gamma=0.0), color=GREY)
+    plot(objectives.focal_loss, color=SERIES[2])
+    plot(objectives.gce_loss, color=SERIES[4], lw=5)  # wide, as DAW may lie on it
     names = ["DAW", "cross-entropy", "focal loss", "GCE, q = 0.7"]
     key(figure, names, [SERIES[0], GREY, SERIES[2], SERIES[4]])
 
     def draw(gamma: float) -> None:
-        plot(daw_numbers(gamma), color=SERIES[0], lw=2)
+        plot(partial(objectives.daw_loss, gamma=gamma), color=SERIES[0], lw=2)
 
     return Explorer(Scene(figure, draw), gamma=slider("γ", 1.0, 0, 1, step=0.05))
 
@@ -124,17 +109,13 @@ def schedule() -> Explorer:
     key(figure, list(EXAMPLES), SERIES)
 
     def draw(start: float, end: float, epochs: int) -> None:
-        numbers = schedule_numbers(start, end, epochs)
-        gamma_axis.plot(numbers["gamma"], color="black", linewidth=2)
-        for name, colour in zip(EXAMPLES, SERIES, strict=False):
-            weight_axis.plot(numbers[name], color=colour, linewidth=2)
+        gammas = np.array([objectives.gamma_schedule(e, start, end, epochs) for e in range(501)])
+        gamma_axis.plot(gammas, color="black", linewidth=2)
+        for p, colour in zip(EXAMPLES.values(), SERIES, strict=False):
+            weight_axis.plot(p**gammas, color=colour, linewidth=2)
 
-    return Explorer(
-        Scene(figure, draw),
-        start=slider("γ at the start", 1.0, 0, 1, step=0.05),
-        end=slider("γ at the end", 0.15, 0, 1, step=0.05),
-        epochs=ipywidgets.IntSlider(400, min=10, max=500, step=10, description="epochs"),
-    )
+    epochs = ipywidgets.IntSlider(400, min=10, max=500, step=10, description="epochs")
+    return Explorer(Scene(figure, draw), **_gammas(), epochs=epochs)
 
 
 def daw_head(data: Dataset, *, preset: str = "laptop", seed: int = 0) -> Explorer:
@@ -173,9 +154,8 @@ def daw_head(data: Dataset, *, preset: str = "laptop", seed: int = 0) -> Explore
     frame = {"xlim": (0, EPOCHS), "ylim": (0, 1.2), "yticks": np.linspace(0, 1, 6)}
     label(scores, "Validation QWK", "epoch", "QWK", **frame)
     label(weights, "DAW's weights", "epoch", "mean weight", **frame)
-    values = [[retrain(g, g, share)["qwk"][-1] for g in MAP_GAMMAS] for share in MAP_SHARES]
-    gammas, shares = [f"{g:g}" for g in MAP_GAMMAS], [f"{share:.0%}" for share in MAP_SHARES]
-    draw_map(last, np.array(values), gammas, shares)
+    values = {g: {y: retrain(g, g, y)["qwk"][-1] for y in MAP_SHARES} for g in MAP_GAMMAS}
+    mark = draw_map(last, pd.DataFrame(values), ".0%")
     label(last, "Last QWK if γ never changes", "γ (0 is cross-entropy)", "wrong labels")
     names = ["DAW", "cross-entropy", "right labels", "wrong labels"]
     key(figure, names, [SERIES[0], GREY, SERIES[2], SERIES[1]], linewidth=2)
@@ -194,14 +174,15 @@ def daw_head(data: Dataset, *, preset: str = "laptop", seed: int = 0) -> Explore
         caption(
             weights, "no label is wrong" if np.isnan(weight) else f"wrong ones end at {weight:.2f}"
         )
-        xs = np.interp([start, end], MAP_GAMMAS, range(len(MAP_GAMMAS)))
-        y = np.interp(wrong, MAP_SHARES, range(len(MAP_SHARES)))
-        mark_on_map(last, xs.tolist(), float(y))
+        mark([start, end], wrong)
 
     released = {"continuous_update": False}
-    return Explorer(
-        Scene(figure, draw, slow=True),
-        start=slider("γ at the start", 1.0, 0, 1, step=0.05, **released),
-        end=slider("γ at the end", 0.15, 0, 1, step=0.05, **released),
-        wrong=slider("share of wrong labels", 0.3, 0, MAP_SHARES[-1], step=0.1, **released),
-    )
+    wrong = slider("share of wrong labels", 0.3, 0, MAP_SHARES[-1], step=0.1, **released)
+    return Explorer(Scene(figure, draw, slow=True), **_gammas(**released), wrong=wrong)
+
+
+def _gammas(**options: Any) -> dict[str, ipywidgets.FloatSlider]:
+    return {
+        "start": slider("γ at the start", 1.0, 0, 1, step=0.05, **options),
+        "end": slider("γ at the end", 0.15, 0, 1, step=0.05, **options),
+    }

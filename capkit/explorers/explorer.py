@@ -21,6 +21,7 @@ from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.text import Text
+from numpy.typing import ArrayLike
 from PIL import Image
 from scipy.stats import rankdata
 
@@ -28,6 +29,7 @@ from capkit.plots import curves
 from capkit.plots.style import SERIES, name_ticks
 
 HEADING_INCHES = 0.3
+WIDE: dict[str, Any] = {"style": {"description_width": "initial"}}  # cuts no control's name short
 NOTE = "This is a still picture. To get its sliders, run the notebook down to this cell."
 # JupyterLab saves a widget as a mere reference, which shows as an error once its kernel is gone.
 # So the still picture hides while its widget lives, and otherwise hides what is left of the widget.
@@ -183,36 +185,43 @@ def _stated(name: str, control: Any) -> str:
 
 
 def slider(name: str, value: float, low: float, high: float, **options: Any) -> Any:
-    """A slider whose name is never cut short. `options` are those of `FloatSlider`."""
-    options = {"description": name, "style": {"description_width": "initial"}} | options
-    return ipywidgets.FloatSlider(value, min=low, max=high, **options)
+    return ipywidgets.FloatSlider(value, min=low, max=high, description=name, **WIDE, **options)
 
 
-def caption(axis: Axes, text: str) -> None:
+def caption(axis: Axes, text: str, **look: Any) -> None:
     """Write a reading in a panel's top left corner."""
-    axis.text(0.03, 0.97, text, transform=axis.transAxes, va="top", size=9.5)
+    look |= {"transform": axis.transAxes, "parse_math": False}
+    axis.text(0.03, 0.97, text, va="top", size=9.5, **look)
+
+
+def draw_cells(axis: Axes, shades: np.ndarray, texts: ArrayLike, **look: Any) -> None:
+    """A heat map of `shades` from 0 to 1, with its cells centred on whole numbers."""
+    axis.imshow(shades, cmap="Blues", vmin=0, vmax=1, aspect="auto")
+    for (row, column), text in np.ndenumerate(texts):
+        ink = "white" if shades[row, column] > 0.56 else "black"
+        axis.text(column, row, str(text), ha="center", color=ink, **look)
 
 
 def draw_map(
-    axis: Axes, values: np.ndarray, xs: Sequence[str], ys: Sequence[str], low_is_good: bool = False
-) -> None:
-    """Write `values` (ys, xs) in cells centred on whole numbers. The best are the darkest."""
+    axis: Axes, values: pd.DataFrame, y_format: str = "g", low_is_good: bool = False
+) -> Callable[[Sequence[float], float], None]:
+    """Draw a score over two controls, darkest where best. Returns a way to mark a place on it."""
     merits = np.nan_to_num(-values if low_is_good else values, nan=-np.inf)
     # By rank, or one very bad corner would leave the rest all of a shade.
-    ranks = rankdata(merits).reshape(values.shape) / values.size
-    axis.imshow(ranks, cmap="Blues", vmin=0, vmax=1.15, origin="lower", aspect="auto")
-    for (row, column), value in np.ndenumerate(values):
-        ink = "white" if ranks[row, column] > 0.65 else "black"
-        axis.text(column, row, f"{value:z.2f}", ha="center", va="bottom", color=ink, size=8.5)
-    name_ticks(axis.xaxis, xs)
-    name_ticks(axis.yaxis, ys)
-    axis.set(xlim=(-0.5, len(xs) - 0.5), ylim=(-0.5, len(ys) - 0.5))
+    shades = rankdata(merits).reshape(values.shape) / values.size / 1.15
+    draw_cells(axis, shades, values.map("{:z.2f}".format), va="bottom", size=8.5)
+    name_ticks(axis.xaxis, [f"{x:g}" for x in values.columns])
+    name_ticks(axis.yaxis, [f"{y:{y_format}}" for y in values.index])
+    axis.set(xlim=(-0.5, values.shape[1] - 0.5), ylim=(-0.5, len(values) - 0.5))
 
+    def mark(xs: Sequence[float], y: float) -> None:
+        """A line through `xs` with a dot at its end, just under the row's numbers."""
+        columns = np.interp(xs, values.columns, range(values.shape[1]))
+        rows = np.interp([y] * len(xs), values.index, range(len(values))) - 0.22
+        dot: dict[str, Any] = {"marker": "o", "markevery": [len(xs) - 1], "ms": 10, "mec": "black"}
+        axis.plot(columns, rows, color=SERIES[4], linewidth=2.5, zorder=4, **dot)
 
-def mark_on_map(axis: Axes, xs: Sequence[float], y: float) -> None:
-    """A line through `xs` with a dot at its end, just under the row's numbers."""
-    dot: dict[str, Any] = {"marker": "o", "markevery": [len(xs) - 1], "ms": 10, "mec": "black"}
-    axis.plot(xs, [y - 0.22] * len(xs), color=SERIES[4], linewidth=2.5, zorder=4, **dot)
+    return mark
 
 
 def live_curves(

@@ -29,19 +29,15 @@ class Eyes:
     seed: int
 
     @property
-    def task(self) -> str:
-        return self.data.tasks[0]
-
-    @property
     def num_grades(self) -> int:
-        return len(self.data.grade_names[self.task])
+        return len(self.data.grade_names[self.data.tasks[0]])
 
     def split(self, name: str) -> tuple[Tensor, Tensor, Tensor]:
         """Its features, its labels, and its grades before any were made wrong on purpose."""
-        rows = torch.tensor((self.data.table["split"] == name).to_numpy())
-        labels = self.data.table[self.task]
-        truth = self.data.table.get(f"true_{self.task}", labels)
-        labels, truth = (torch.tensor(column.to_numpy(int))[rows] for column in (labels, truth))
+        table, task = self.data.table, self.data.tasks[0]
+        rows = torch.tensor((table["split"] == name).to_numpy())
+        columns = table[task], table.get(f"true_{task}", table[task])
+        labels, truth = (torch.tensor(column.to_numpy(int))[rows] for column in columns)
         return self.features[rows], labels, truth
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import ipywidgets
 import numpy as np
+import pandas as pd
 import torch
 from matplotlib.axes import Axes
 
@@ -13,7 +14,7 @@ from capkit import objectives
 from capkit.data.dataset import Dataset
 from capkit.data.scales import DR_GRADES
 from capkit.evaluation import confusion, grading_costs, score
-from capkit.explorers.explorer import Explorer, Scene, caption, draw_map, mark_on_map, slider
+from capkit.explorers.explorer import Explorer, Scene, caption, draw_cells, draw_map, slider
 from capkit.explorers.heads import Eyes, frozen_eyes, train_head
 from capkit.plots.style import SERIES, label, name_ticks, panels
 
@@ -119,21 +120,22 @@ def soft_label_head(data: Dataset, *, preset: str = "laptop", seed: int = 0) -> 
     matrix.set(xticks=range(size), yticks=range(size))
     matrix.set(xlim=(-0.5, size - 0.5), ylim=(size - 0.5, -0.5 - size / 4))  # room for a caption
     matrix.spines["left"].set_bounds(-0.5, size - 0.5)
-    ticks = [f"{width:g}" for width in MAP_WIDTHS]
+    marks = []
     for axis, name, title in ((costs, "cost", "Mean cost of errors"), (qwks, "qwk", "QWK")):
-        values = [[retrain(left, right)[name] for right in MAP_WIDTHS] for left in MAP_WIDTHS]
-        draw_map(axis, np.array(values), ticks, ticks, low_is_good=name == "cost")
+        values = {r: {left: retrain(left, r)[name] for left in MAP_WIDTHS} for r in MAP_WIDTHS}
+        marks.append(draw_map(axis, pd.DataFrame(values), low_is_good=name == "cost"))
         label(axis, f"{title}: darker is better", "σr, above the grade", "σℓ, below the grade")
 
     def draw(sigma_left: float, sigma_right: float) -> None:
         _draw_label(target, sigma_left, sigma_right, size // 2, size)
         found = retrain(sigma_left, sigma_right)
-        _confusion_cells(matrix, found["confusion"])
+        counts = found["confusion"]  # shaded by share, so that rare grades can be read too
+        shares = counts / counts.sum(1, keepdims=True).clip(1)
+        draw_cells(matrix, shares, counts, va="center", size=9)
         errors = f"{found['under_grading']:.0%} too low, {found['over_grading']:.0%} too high"
         caption(matrix, f"{errors}\nmean cost {found['cost']:.2f}, QWK {found['qwk']:.2f}")
-        x, y = np.interp([sigma_right, sigma_left], MAP_WIDTHS, range(len(MAP_WIDTHS)))
-        for axis in (costs, qwks):
-            mark_on_map(axis, [x], y)
+        for mark in marks:
+            mark([sigma_right], sigma_left)
 
     return Explorer(Scene(figure, draw, slow=True), **_sigmas(continuous_update=False))
 
@@ -143,15 +145,6 @@ def _sigmas(**options: Any) -> dict[str, ipywidgets.FloatSlider]:
         "sigma_left": slider("σℓ", 0.4, 0.2, 3, **options),
         "sigma_right": slider("σr", 1.2, 0.2, 3, **options),
     }
-
-
-def _confusion_cells(axis: Axes, counts: np.ndarray) -> None:
-    """Shaded by the share of the true grade, so that rare grades can be read too."""
-    shares = counts / counts.sum(1, keepdims=True).clip(1)
-    axis.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
-    for (row, column), count in np.ndenumerate(counts):
-        ink = "white" if shares[row, column] > 0.55 else "black"
-        axis.text(column, row, str(count), ha="center", va="center", color=ink, size=9)
 
 
 def _label_frame(axis: Axes, size: int, title: str = "") -> None:
