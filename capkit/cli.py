@@ -71,17 +71,13 @@ def train(
 ) -> None:
     """Train a recipe, and print its scores with 95% intervals."""
     speaks = os.environ.get("RANK", "0") == "0"  # of the processes of `accelerate launch`
-    with _one_message():
+    with _one_message(interrupted=" The same command resumes from the last checkpoint."):
         chosen: dict[str, Any] = {"preset": preset, "seed": seed}
         chosen |= _parse([*(settings or []), *(more or [])])
-        try:
-            loaded = capkit.load(data, **_parse(loading or []))
-            if speaks:
-                typer.echo(repr(loaded))
-            run = capkit.train(recipe, loaded, out=out, **chosen)
-        except KeyboardInterrupt:
-            typer.echo("Interrupted. The same command resumes from the last checkpoint.", err=True)
-            raise typer.Exit(130) from None
+        loaded = capkit.load(data, **_parse(loading or []))
+        if speaks:
+            typer.echo(repr(loaded))
+        run = capkit.train(recipe, loaded, out=out, **chosen)
         if not speaks:
             return
         typer.echo(f"{run}\nKept epoch {run.best_epoch} (counted from 0) in {out}")
@@ -123,7 +119,7 @@ def study(
     """Train recipes × data sets × seeds, and compare them. The exit status is 1 if a run failed."""
     from capkit.studies.results import report
 
-    with _one_message():
+    with _one_message(interrupted=" The same command goes on from here."):
         # As with `train`, one --set may be followed by several settings.
         pairs = [*(settings or []), *(word for word in recipes if "=" in word)]
         names = [word for word in recipes if "=" not in word]
@@ -136,11 +132,7 @@ def study(
         chosen |= _parse(pairs)
         if against is not None:
             _check_baseline(against, asked)
-        try:
-            found = capkit.study(asked, sets, out=out, **chosen)
-        except KeyboardInterrupt:
-            typer.echo("Interrupted. The same command goes on from here.", err=True)
-            raise typer.Exit(130) from None
+        found = capkit.study(asked, sets, out=out, **chosen)
         typer.echo(report(found, against))
     raise typer.Exit(1 if len(found.failures) else 0)
 
@@ -222,22 +214,16 @@ def run_lessons(
     """
     from capkit.course.runner import check_parameters, run_lesson
 
-    with _one_message():
-        chosen, values = (
-            [find_lesson(name) for name in which or []] or lessons(),
-            _parse(parameters or []),
-        )
+    resumes = "" if fresh else f" The same command resumes the runs in {out / 'runs'}."
+    options: dict[str, Any] = {"solutions": solutions, "fresh": fresh, "cell_seconds": cell_seconds}
+    with _one_message(interrupted=resumes):
+        chosen = [find_lesson(name) for name in which or []] or lessons()
+        values = _parse(parameters or [])
         for lesson in chosen:
             check_parameters(lesson, values)
         for lesson in chosen:
             started = time.perf_counter()
-            options: dict[str, Any] = {"fresh": fresh, "cell_seconds": cell_seconds}
-            try:
-                run_lesson(lesson, out / lesson.name, values, solutions=solutions, **options)
-            except KeyboardInterrupt:
-                resumes = "" if fresh else f" The same command resumes the runs in {out / 'runs'}."
-                typer.echo(f"Interrupted.{resumes}", err=True)
-                raise typer.Exit(130) from None
+            run_lesson(lesson, out / lesson.name, values, **options)
             typer.echo(f"{lesson.name} passed in {time.perf_counter() - started:.0f} s")
 
 
@@ -261,8 +247,8 @@ def _parse(pairs: list[str]) -> dict[str, Any]:
 
 
 @contextmanager
-def _one_message() -> Iterator[None]:
-    """Show a warning or a refusal as its message alone."""
+def _one_message(interrupted: str = "") -> Iterator[None]:
+    """Show a warning or a refusal as its message alone. `interrupted` is advice after Ctrl-C."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows, a pipe takes few alphabets
         sys.stdout.reconfigure(errors="backslashreplace")
     with warnings.catch_warnings():
@@ -273,3 +259,6 @@ def _one_message() -> Iterator[None]:
         except (ValueError, OSError, FloatingPointError, MemoryError) as error:
             typer.echo(f"Error: {error}", err=True)
             raise typer.Exit(1) from None
+        except KeyboardInterrupt:
+            typer.echo(f"Interrupted.{interrupted}", err=True)
+            raise typer.Exit(130) from None

@@ -87,3 +87,14 @@ def test_a_name_that_the_console_cannot_spell_stops_nothing(clinic):
     table = clinic("image,grade\na.jpg,0\nb.jpg,1\nc.jpg,0\n眼.jpg,1\n")
     result = CliRunner(charset="cp1252").invoke(app, ["audit", str(table)])
     assert isinstance(result.exception, SystemExit) and r"\u773c.jpg" in result.stdout
+
+
+@pytest.mark.parametrize(("name", "advice"), [("train", "resumes"), ("study", "goes on")])
+def test_an_interruption_says_how_to_go_on(name, advice, tmp_path, monkeypatch):
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(capkit, name, interrupt)
+    line = [name, "ce", "--data", "simulated", "--load", "n=20", "--out", str(tmp_path)]
+    result = CliRunner().invoke(app, line)
+    assert result.exit_code == 130 and f"Interrupted. The same command {advice}" in result.stderr
