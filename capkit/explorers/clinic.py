@@ -97,7 +97,7 @@ def mistakes(run: "Run", split: str = "test", task: str | None = None) -> Explor
         pixels, found = looked_at(row)
         photograph.imshow(pixels)
         which = f"{number} of {len(rows)}: {Path(paths[row]).name[-26:]}"
-        caption(photograph, which, color="white", bbox={"fc": "black", "lw": 0, "pad": 2})
+        caption(photograph, which, size=9, color="white", bbox={"fc": "black", "lw": 0, "pad": 2})
         if found is None:
             caption(evidence, "This encoder gives no map.", color=GREY)
         else:

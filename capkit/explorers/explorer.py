@@ -188,17 +188,17 @@ def slider(name: str, value: float, low: float, high: float, **options: Any) -> 
     return ipywidgets.FloatSlider(value, min=low, max=high, description=name, **WIDE, **options)
 
 
-def caption(axis: Axes, text: str, **look: Any) -> None:
+def caption(axis: Axes, text: str, size: float = 9.5, **look: Any) -> None:
     """Write a reading in a panel's top left corner."""
     look |= {"transform": axis.transAxes, "parse_math": False}
-    axis.text(0.03, 0.97, text, va="top", size=9.5, **look)
+    axis.text(0.03, 0.97, text, va="top", size=size, **look)
 
 
 def draw_cells(axis: Axes, shades: np.ndarray, texts: ArrayLike, **look: Any) -> None:
     """A heat map of `shades` from 0 to 1, with its cells centred on whole numbers."""
     axis.imshow(shades, cmap="Blues", vmin=0, vmax=1, aspect="auto")
     for (row, column), text in np.ndenumerate(texts):
-        ink = "white" if shades[row, column] > 0.56 else "black"
+        ink = "white" if shades[row, column] > 0.57 else "black"
         axis.text(column, row, str(text), ha="center", color=ink, **look)
 
 

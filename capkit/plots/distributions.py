@@ -189,7 +189,9 @@ def clouds(
         grade_key(figure, names)
     for axis, (title, cloud) in zip(axes, points.items(), strict=True):
         if behind is not None:
-            axis.scatter(*as_floats(behind).T[:2], s=8, c="#C8C8C8", linewidth=0)
-        axis.scatter(*as_floats(cloud).T[:2], s=11, c=colours, linewidth=0)
+            grey = as_floats(behind)
+            axis.scatter(grey[:, 0], grey[:, 1], 8, "#C8C8C8", linewidth=0)
+        z = as_floats(cloud)
+        axis.scatter(z[:, 0], z[:, 1], 11, colours, linewidth=0)
         label(axis, title, f"{unit} 1", f"{unit} 2")
     return figure

@@ -97,7 +97,7 @@ THREE_SPLITS = _each(*REAL) | {"zenodo-dr-7, neighbours together": BY_PATIENT}
 DINOV2 = {name: RECOMMENDED[name] for name in ("encoder", "size", "pooling")}
 DINOV2 |= {"frozen": True, "epochs": 15, "precision": "fp32"}
 ON_DINOV2: dict[str, Any] = {"seeds": 5, "settings": DINOV2, "keep_weights": False}
-ON_FEATURES = ON_DINOV2 | {"settings": {"frozen": True}}
+ON_FEATURES: dict[str, Any] = ON_DINOV2 | {"settings": {"frozen": True}}
 RUNGS = [name for name in LADDER if name != "vae-kl-as"]  # the prior is tested under MMD
 UNTUNED = [name for name, r in RECIPES.items() if not r.method.needs_maps and name != "recommended"]
 ONE_TASK = ["ce", "cap-wae", "cap-wae-repaired", "regression", "vae-kl", "wae-mmd"]

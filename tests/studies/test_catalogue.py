@@ -4,6 +4,7 @@ import pytest
 
 import capkit
 from capkit.runs.config import configure
+from capkit.studies import catalogue
 from capkit.studies.catalogue import STUDIES, TABLES, epoch_chosen_on_test, named_design
 from capkit.studies.plan import labelled
 from capkit.zoo.recipes import RECIPES
@@ -55,3 +56,12 @@ def test_the_first_mistake_changes_only_what_chooses_the_epoch(eyes):
 
 def test_no_study_is_hidden_by_a_recipe_of_its_name():
     assert not STUDIES.keys() & RECIPES.keys()
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "external"), [("shifts", 1, 3), ("mistakes", 7, 0), ("recommendation", 4, 0)]
+)
+def test_data_that_have_to_be_made_are_made_when_asked_for(name, data, external, eyes, monkeypatch):
+    monkeypatch.setattr(catalogue, "load", lambda source, **_: replace(eyes, name=source))
+    design = named_design(name, "laptop", {}, {})
+    assert len(labelled(design.data, "data")) == data and len(design.external) == external

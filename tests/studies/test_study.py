@@ -285,6 +285,16 @@ def test_a_grid_trains_each_combination_and_gives_each_setting_a_column(study, q
     assert trained[7:] == ["ce", "daw"], "only ce lr=0.01 and the new value were left to train"
 
 
+def test_a_grid_varies_a_keyword_that_has_the_name_of_a_setting(study):
+    class Clipped(Mine):
+        def __init__(self, setup, *, clip: float = 0.1):
+            super().__init__(setup, smoothing=clip)
+
+    with pytest.warns(UserWarning, match="clip is a keyword of Clipped"):
+        found = study(Clipped, grid={"clip": [0.1, 0.2]})
+    assert set(found.table["recipe"]) == {"Clipped clip=0.1", "Clipped clip=0.2"}
+
+
 def test_a_grids_column_replaces_none_of_the_tables_own(study):
     found = study(grid={"task": ["dr", "both"], "frozen": [True]})
     for table in (found.table.query("split == 'test'"), found.means()):
