@@ -16,7 +16,7 @@ import capkit
 from capkit.cli import app
 from capkit.data.scales import SEVEN_GRADES
 from capkit.runs.train import train_run
-from capkit.studies import running
+from capkit.studies import runner
 
 SMALL = {"preset": "smoke", "size": 32, "epochs": 2, "device": "cpu", "progress": False}
 
@@ -55,7 +55,7 @@ def trained(monkeypatch):
         calls.append(config.recipe)
         return train_run(config, *arguments, **options)
 
-    monkeypatch.setattr(running, "train_run", train)
+    monkeypatch.setattr(runner, "train_run", train)
     return calls
 
 
@@ -252,7 +252,7 @@ def test_a_run_that_another_process_has_is_left_for_last(study, tmp_path, monkey
         lock.release()
         return train_run(config, *arguments, **options)
 
-    monkeypatch.setattr(running, "train_run", train)
+    monkeypatch.setattr(runner, "train_run", train)
     assert len(study(["ce", "daw"]).table) == 4 and calls == ["daw", "ce"]
 
 
@@ -283,6 +283,16 @@ def test_a_grid_trains_each_combination_and_gives_each_setting_a_column(study, q
 
     study(["ce", "daw"], grid={"gamma_end": [1.0, 0], "lr": [0.01]}, out=found.folder)
     assert trained[7:] == ["ce", "daw"], "only ce lr=0.01 and the new value were left to train"
+
+
+def test_a_grid_varies_a_keyword_that_has_the_name_of_a_setting(study):
+    class Clipped(Mine):
+        def __init__(self, setup, *, clip: float = 0.1):
+            super().__init__(setup, smoothing=clip)
+
+    with pytest.warns(UserWarning, match="clip is a keyword of Clipped"):
+        found = study(Clipped, grid={"clip": [0.1, 0.2]})
+    assert set(found.table["recipe"]) == {"Clipped clip=0.1", "Clipped clip=0.2"}
 
 
 def test_a_grids_column_replaces_none_of_the_tables_own(study):
