@@ -18,9 +18,14 @@ def run_page(name):
 
 
 @pytest.mark.filterwarnings("ignore")  # Lightning's advice on loader workers, and the like
-def test_a_users_own_model_learns_under_the_losses(tmp_path, monkeypatch):
+def test_a_users_own_model_learns_in_the_kit_and_under_the_losses(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     page = run_page("own-code.md")
+    assert page["history"][-1]["ce"] < page["history"][0]["ce"]
+    assert page["probabilities"].shape == (40, 5) and page["rebuilt"].shape == page["images"].shape
+    assert page["answers"]["dme"].shape == (40, 3)
+    assert "val_qwk" in page["ablation"][-1] and "maoc" not in page["ablation"][-1]
+    assert len(page["seen"]) == len(page["run"].history) == page["run"].best_epoch + 1
     assert page["losses"][-1] < page["losses"][0] and page["criterion"].log_variances.all()
 
     (checkpoint,) = tmp_path.rglob("*.ckpt")
@@ -34,6 +39,11 @@ def test_a_users_own_model_learns_under_the_losses(tmp_path, monkeypatch):
 def test_the_method_of_ones_own_trains(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert run_page("extending.md")["run"].finished
+
+
+def test_the_readme_lists_every_page_of_the_manual():
+    listed = re.findall(r"^\| \[.*?\]\(docs/(\S+)\)", PAGES[0].read_text(encoding="utf-8"), re.M)
+    assert sorted(listed) == sorted(page.name for page in ROOT.glob("docs/*.md"))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

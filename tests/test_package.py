@@ -52,22 +52,28 @@ def test_the_command_line_needs_no_torch_and_training_no_jupyter():
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 
 
-def test_every_public_name_exists_and_is_in_the_reference():
-    reference = (PACKAGE.parent / "docs" / "reference.md").read_text(encoding="utf-8")
-    for module in (capkit, capkit.plots, capkit.explorers):
+def test_every_public_name_has_a_docstring_and_is_on_the_sites_reference():
+    import pages
+
+    for suffix in ("", ".plots", ".explorers"):
+        module, listed = import_module(f"capkit{suffix}"), pages._api(suffix)
+        assert suffix in pages.MODULES
         for name in module.__all__:
-            assert getattr(module, name).__doc__ and f"`{name}" in reference, name
+            assert getattr(module, name).__doc__ and f":: {name}\n" in listed, name
 
 
-def test_every_recipe_and_setting_is_documented():
+def test_every_recipe_is_in_the_manual_and_every_setting_in_trains_docstring():
     from capkit.runs.checks import declared
     from capkit.runs.config import Settings
     from capkit.zoo.recipes import RECIPES
 
-    page = (PACKAGE.parent / "docs" / "settings.md").read_text(encoding="utf-8")
+    page = (PACKAGE.parent / "docs" / "reference.md").read_text(encoding="utf-8")
+    assert [name for name in RECIPES if f"`{name}`" not in page] == []
+
+    entries = NumpyDocString(inspect.getdoc(capkit.train))["Other Parameters"]
+    told = {name for entry in entries for name in (entry.name or entry.type).split(", ")}
     owners = {Settings, *(recipe.method for recipe in RECIPES.values())}
-    names = [*RECIPES, *(name for owner in owners for name in declared(owner))]
-    assert [name for name in names if f"`{name}`" not in page] == []
+    assert {name for owner in owners for name in declared(owner)} == told
 
 
 def test_no_modules_import_each_other_in_a_circle():

@@ -1,6 +1,6 @@
 """When not to trust a grade: the picture is blank, dark, blurred, or unlike the training set.
 
-docs/clinic.md gives the rules, how their constants were chosen, and what they catch.
+docs/own-images.md gives the rules, and docs/evidence.md how they were chosen and what they catch.
 """
 
 from collections.abc import Callable, Iterator

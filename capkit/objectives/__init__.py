@@ -1,6 +1,6 @@
 """The papers' equations, as functions of tensors and as modules that keep their state.
 
-"CAP-WAE" is Shaik et al. 2025 and "DAW" is Che et al. 2022; docs/equations.md has the citations.
+"CAP-WAE" is Shaik et al. 2025 and "DAW" is Che et al. 2022; the glossary has the citations.
 """
 
 from importlib import import_module

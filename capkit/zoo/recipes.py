@@ -41,7 +41,7 @@ PRESETS: dict[str, Values] = {
 # What `frozen=True` changes in each preset.
 _FROZEN: Values = dict(epochs=30, batch_size=32, lr=2e-3, schedule="one-cycle", latent_dim=64)
 FROZEN = {"smoke": {**_FROZEN, "epochs": 10}, "laptop": _FROZEN, "paper": _FROZEN}
-# docs/recommended.md has the evidence. `fixed_stages` matters only to one who sets frozen=False.
+# docs/evidence.md has the reasons. `fixed_stages` matters only to one who sets frozen=False.
 RECOMMENDED: Values = dict(
     encoder="facebook/dinov2-small", size=448, pooling="mean-max", fixed_stages=10
 )

@@ -16,8 +16,9 @@ default_role = "py:obj"
 add_module_names = False
 autodoc_typehints = "none"
 autodoc_inherit_docstrings = False
-autodoc_default_options = {  # scikit-learn adds these to the estimator
-    "exclude-members": "set_fit_request, set_predict_request, set_score_request"
+autodoc_default_options = {
+    # scikit-learn adds three to the estimator, and only training calls Snapshot.expire.
+    "exclude-members": "set_fit_request, set_predict_request, set_score_request, expire"
 }
 autodoc_member_order = "bysource"
 numpydoc_show_class_members = False

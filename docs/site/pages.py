@@ -167,6 +167,8 @@ def _api(suffix: str) -> str:
         thing = getattr(module, name)
         if isinstance(thing, type):
             lines += [f".. autoclass:: {name}", "   :members:"]
+            if thing is capkit.Run:  # half of it is Results; other classes would list torch's
+                lines.append("   :inherited-members:")
             if suffix and thing is getattr(capkit, name, None):  # Sphinx wants one home for a class
                 lines.append("   :no-index:")
         else:

@@ -1,4 +1,4 @@
-"""The papers' claims, and the rule for a verdict. docs/replication.md fixed both in advance."""
+"""The papers' claims, and the rule for a verdict. Both were fixed in advance: docs/evidence.md."""
 
 import math
 from collections.abc import Mapping

@@ -125,6 +125,12 @@ class TestFiles:
         assert listed >= {page_of(site, source) for source in sources}
         assert "Parameters" in soups[site / "api/capkit.html"].find(id="capkit.train").parent.text
 
+    def test_the_reference_lists_capkits_own_members_and_no_others(self, site, soups):
+        listed = {tag["id"] for tag in soups[site / "api/capkit.html"].select("dt[id]")}
+        shown = ["Run.predict", "Run.scores", "Run.screening", "Snapshot.predictions"]
+        hidden = ["Snapshot.expire", "CapWae.state_dict", "OrdinalClassifier.score"]
+        assert [name for name in shown + hidden if f"capkit.{name}" in listed] == shown
+
     def test_no_link_is_broken_and_nothing_is_loaded_from_elsewhere(self, soups):
         ids = {file: {tag["id"] for tag in soup.select("[id]")} for file, soup in soups.items()}
         for file, soup in soups.items():

@@ -1,5 +1,6 @@
 """The score tables that come with the lessons."""
 
+import re
 from pathlib import Path
 
 import pandas as pd
@@ -14,6 +15,12 @@ from capkit.studies.plan import labelled
 from capkit.zoo.recipes import RECIPES
 
 KEYS = ["data", "recipe", "split", "task"]
+EVIDENCE = Path(capkit.__file__).parents[1] / "docs/evidence.md"
+
+
+def section(title):
+    text = EVIDENCE.read_text(encoding="utf-8").replace("−", "-")
+    return text.split(f"\n## {title}\n")[1].split("\n## ")[0]
 
 
 def test_every_recipe_has_rows_from_real_data():
@@ -30,15 +37,47 @@ def test_the_means_are_those_of_every_recorded_seed(name):
     assert (runs["mean"] - means["value"]).abs().max() < 2e-4
 
 
-def test_each_verdict_follows_from_its_interval_and_is_in_the_docs():
-    page = (Path(capkit.__file__).parents[1] / "docs/replication.md").read_text(encoding="utf-8")
+def test_each_verdict_follows_from_its_interval():
     claims = {(one.words, one.task): one for paper in CLAIMS.values() for one in paper}
     table = recorded("verdicts")
     assert len(table) == 40 and set(zip(table["claim"], table["task"], strict=True)) == {*claims}
     for row in table.itertuples():
         reported = reported_gain(claims[row.claim, row.task], row.data)
         assert row.verdict == verdict(row.low, row.high, reported)
-        assert f"{row.value:+z.3f} ({row.low:+z.3f} to {row.high:+z.3f})".replace("-", "−") in page
+
+
+def test_the_quoted_verdicts_are_the_recorded_ones():
+    text, table = section("The frozen study"), recorded("verdicts")
+    for name in ("supported", "smaller than reported", "contradicted", "undecided"):
+        assert re.search(rf" {(table['verdict'] == name).sum()} (are )?{name}", text), name
+    at_home = table.query("data == 'idrid' and task == 'dr' and split == 'test'")
+    rows = [
+        f"| {row.claim} | {row.reported:.3f} | {row.value:+z.3f} ({row.low:+z.3f} to "
+        f"{row.high:+z.3f}) | {row.verdict.capitalize()} |"
+        for row in at_home.itertuples()
+    ]
+    quoted = re.findall(r"^\|.* to [-+].*", text, re.MULTILINE)
+    assert quoted and set(quoted) <= set(rows)
+
+
+@pytest.mark.parametrize(
+    "title", ["The frozen study", "The two ready graders", "The recorded tables"]
+)
+def test_each_quoted_interval_is_a_recorded_one(title):
+    names = ["verdicts", "means", "differences", "lesions-merit", "curves-scores"]
+    rows = pd.concat(map(recorded, names))[["value", "low", "high"]].to_numpy()
+    quoted = re.findall(r"([-+.\d]+) \(([-+.\d]+) to ([-+.\d]+)\)", section(title))
+    assert quoted
+    for figures in quoted:
+        rounding = 0.501 * 10 ** -len(figures[0].partition(".")[2])
+        assert (abs(rows - [*map(float, figures)]) < rounding).all(1).any(), figures
+
+
+def test_the_share_of_daw_runs_kept_in_mid_curriculum_is_as_quoted():
+    runs = recorded("folds").query("trained in ('daw', 'detach-daw')")
+    early = runs["best_epoch"] < (0.8 * runs["epochs"]).round()
+    shares = early.groupby([runs["data"], runs["recipe"]]).mean()
+    assert f"{shares.min():.0%} to {shares.max():.0%}" in section("The frozen study")
 
 
 def test_the_gains_in_auc_are_those_of_the_recorded_folds():
@@ -52,7 +91,7 @@ def test_the_gains_in_auc_are_those_of_the_recorded_folds():
 
 
 def test_each_reported_row_is_in_its_study_and_in_the_docs():
-    page = (Path(capkit.__file__).parents[1] / "docs/replication.md").read_text(encoding="utf-8")
+    page = section("The papers' tables")
     for name, rows in recorded("reported").groupby("study"):
         recipes = labelled(named_studies()[name]("paper").recipes, "recipes")
         assert set(rows["recipe"]) == {label for label, *_ in recipes}

@@ -1,4 +1,4 @@
-"""The trained replication's runs, claims and rule. docs/replication.md gives the reasons."""
+"""The trained replication's runs, claims and rule. docs/evidence.md gives the reasons."""
 
 import math
 from collections.abc import Iterator

@@ -107,6 +107,6 @@ class Scale:
         return np.stack(values)
 
     def summary(self, values: np.ndarray, part: str) -> dict[str, float]:
-        """As for any study: docs/studies.md gives the interval."""
+        """As for any study: docs/evidence.md gives the interval."""
         inflation = FOLDS / (FOLDS - 1) if self.name == "folds" and part == "home" else 1
         return interval(values, inflation, 0.95) | {"repeats": len(values)}
