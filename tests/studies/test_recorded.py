@@ -49,7 +49,8 @@ def test_each_verdict_follows_from_its_interval():
 def test_the_quoted_verdicts_are_the_recorded_ones():
     text, table = section("The frozen study"), recorded("verdicts")
     for name in ("supported", "smaller than reported", "contradicted", "undecided"):
-        assert re.search(rf" {(table['verdict'] == name).sum()} (are )?{name}", text), name
+        count = (table["verdict"] == name).sum()
+        assert re.search(rf"\b{count} (are )?{name}", " ".join(text.split())), name
     at_home = table.query("data == 'idrid' and task == 'dr' and split == 'test'")
     rows = [
         f"| {row.claim} | {row.reported:.3f} | {row.value:+z.3f} ({row.low:+z.3f} to "
