@@ -14,7 +14,7 @@ from capkit.data.catalogue import _name_of, load
 from capkit.data.dataset import Dataset
 from capkit.data.simulated import FEW_HARDER, HARDER
 from capkit.evaluation.arrays import as_floats
-from capkit.runs.config import checked
+from capkit.runs.checks import checked
 from capkit.utils.messages import unknown_name
 from capkit.utils.storage import lessons_folder
 from capkit.zoo.recipes import PRESETS

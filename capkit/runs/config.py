@@ -150,7 +150,7 @@ def configure(
     defaults = _defaults(found, preset, for_loop)
     values = filled(Settings, {**defaults, **for_loop})
     if values["frozen"]:
-        if getattr(found.method, "needs_maps", False):
+        if found.needs_maps:
             kind = found.method.__name__
             raise ValueError(f"{kind} attends to feature maps: it cannot be frozen.")
         values |= FROZEN_ALWAYS

@@ -99,7 +99,7 @@ DINOV2 |= {"frozen": True, "epochs": 15, "precision": "fp32"}
 ON_DINOV2: dict[str, Any] = {"seeds": 5, "settings": DINOV2, "keep_weights": False}
 ON_FEATURES: dict[str, Any] = ON_DINOV2 | {"settings": {"frozen": True}}
 RUNGS = [name for name in LADDER if name != "vae-kl-as"]  # the prior is tested under MMD
-UNTUNED = [name for name, r in RECIPES.items() if not r.method.needs_maps and name != "recommended"]
+UNTUNED = [name for name, r in RECIPES.items() if not r.needs_maps and name != "recommended"]
 ONE_TASK = ["ce", "cap-wae", "cap-wae-repaired", "regression", "vae-kl", "wae-mmd"]
 
 # Data that have to be made are given as a function, which is called when the study is asked for.

@@ -12,7 +12,8 @@ from capkit.data import splits
 from capkit.data.catalogue import load
 from capkit.data.dataset import Dataset
 from capkit.method import Method
-from capkit.runs.config import Config, Settings, checked, configure, declared
+from capkit.runs.checks import checked, declared
+from capkit.runs.config import Config, Settings, configure
 from capkit.runs.hardware import Hardware
 from capkit.runs.stems import untrained_method
 from capkit.utils.messages import unknown_name

@@ -67,6 +67,10 @@ class Recipe:
     settings: Values = field(default_factory=dict)
     presets: Mapping[str, Values] = field(default_factory=lambda: {"paper": LOSS_STUDY_PAPER})
 
+    @property
+    def needs_maps(self) -> bool:
+        return getattr(self.method, "needs_maps", False)
+
 
 def _one_task(method: Builder, **settings: Any) -> Recipe:
     return Recipe(method, settings, {"paper": CAP_WAE_PAPER})

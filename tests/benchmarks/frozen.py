@@ -15,7 +15,7 @@ for data in map(capkit.load, sys.argv[1:]):
         if name == "recommended":  # it has its own benchmark
             continue
         tasks = set(configure(name).settings.tasks())
-        if not recipe.method.needs_maps and tasks <= set(data.tasks):
+        if not recipe.needs_maps and tasks <= set(data.tasks):
             capkit.train(name, data, frozen=True, epochs=1, progress=False)  # fills the caches
             started = time.perf_counter()
             capkit.train(name, data, frozen=True, progress=False)

@@ -16,9 +16,7 @@ GRADES = np.digitize(X[:, 0], [-0.5, 0.5])
 ONE_TASK = [
     name
     for name, recipe in RECIPES.items()
-    if not getattr(recipe.method, "needs_maps", False)
-    and recipe.settings.get("task") != "both"
-    and name != "lesions"
+    if not recipe.needs_maps and recipe.settings.get("task") != "both" and name != "lesions"
 ]
 
 

@@ -31,7 +31,7 @@ def assert_a_moved_folder_grades_alike(folder):
 
 @each_recipe
 def test_it_learns_but_not_perfectly_and_reopens(recipe, quick, tmp_path):
-    frozen = not getattr(RECIPES[recipe].method, "needs_maps", False)
+    frozen = not RECIPES[recipe].needs_maps
     settings = {"frozen": frozen, "size": 96, "epochs": 10 if frozen else 8}
     scores = quick(recipe, capkit.load(n=240), out=tmp_path / "run", **settings).scores.loc["test"]
     assert (scores["qwk"] > 0.4).all() and scores.loc["dr", "accuracy"] < 0.95
