@@ -6,9 +6,9 @@ from unittest.mock import patch
 import numpy as np
 from sheet import GREY, INK, Sheet
 
-from capkit.data import painting
+from capkit.data import fundus
 
-LESIONS = painting.Lesions(
+LESIONS = fundus.Lesions(
     microaneurysms=3,
     haemorrhages=(3, 0, 0, 0),
     cotton_wool_spots=1,
@@ -34,13 +34,13 @@ def painted(seed=3):
     """The painter's full-size canvas, and where things are on it."""
     queue, found = [place for places in PLACES.values() for place in places], {}
 
-    class Posed(painting._Eye):
+    class Posed(fundus._Eye):
         def _somewhere(self, quadrant=None):
             return queue.pop(0) if queue else 2 + 2j  # harmless spots fall outside
 
         def _vessel(self, at, heading, bend, steps, width, colour):
             path = super()._vessel(at, heading, bend, steps, width, colour)
-            if at == self.disc and colour == painting.VEIN:
+            if at == self.disc and colour == fundus.VEIN:
                 found.setdefault("beading", path[7])
                 found["eye"] = self
             return path
@@ -54,8 +54,8 @@ def painted(seed=3):
                 found.setdefault("each exudate", []).append(at)
             super()._blot(at, radius, colour, opacity)
 
-    with patch.object(painting, "_Eye", Posed):
-        painting.paint(LESIONS, painting.CAMERAS["standard"], np.random.default_rng(seed))
+    with patch.object(fundus, "_Eye", Posed):
+        fundus.paint(LESIONS, fundus.CAMERAS["standard"], np.random.default_rng(seed))
     eye = found["eye"]
     places = {name: np.mean(spots) for name, spots in PLACES.items()}
     places |= {"beading": found["beading"], "exudates": np.mean(found["each exudate"])}

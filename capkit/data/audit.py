@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+import capkit
 from capkit.data.cache import surveyed
 from capkit.data.catalogue import Source, load, read
 from capkit.data.dataset import Dataset
@@ -101,13 +102,10 @@ class Audit:
         return "\n".join(self._report(LINES_IN_A_NOTEBOOK))
 
     def _ipython_display_(self) -> None:
-        # Only a notebook needs these.
-        from IPython.display import display
-
-        import capkit.plots
+        from IPython.display import display  # which only a notebook needs
 
         print(repr(self))
-        display(capkit.plots.audit(self))
+        display(capkit.plots.audit(self))  # the package's front loads its plots on first use
 
     def _report(self, most: int | None) -> Iterator[str]:
         """The report's lines, with at most `most` under each heading."""

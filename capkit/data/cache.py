@@ -13,13 +13,12 @@ from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.cluster.hierarchy import DisjointSet
 from scipy.spatial import KDTree
 
-from capkit.data.faults import summarised
-from capkit.data.formats import may_be_revised
+from capkit.data.groups import joined_groups
 from capkit.data.photographs import THUMBNAIL, Pixels, brightness, prepare
-from capkit.utils.messages import memory_advice, progress_bar, some_of
+from capkit.data.readers.pictures import may_be_revised
+from capkit.utils.messages import memory_advice, progress_bar, some_of, summarised
 from capkit.utils.storage import cache_folder, replacing
 
 PREPARATION = 1  # raise when `prepare` changes its output
@@ -160,30 +159,24 @@ def _copy_groups(
     sketches: Sequence[NDArray[np.float64] | None], thumbnail: Callable[[int], Pixels]
 ) -> NDArray[np.int64]:
     """For each photograph, the row of the first copy of it. One without a sketch is alone."""
-    groups = DisjointSet(range(len(sketches)))
 
-    def join_if_copies(a: int, b: int) -> bool:
-        if groups.connected(a, b):
-            return True
-        difference = np.abs(thumbnail(a).astype(np.int16) - thumbnail(b)).mean()
-        if difference > LARGEST_DIFFERENCE:
-            return False
-        groups.merge(a, b)
-        return True
+    def alike(a: int, b: int) -> bool:
+        return np.abs(thumbnail(a).astype(np.int16) - thumbnail(b)).mean() <= LARGEST_DIFFERENCE
 
     # Exact copies first, lest a crowd of them take up all of one another's neighbours.
-    alike: dict[bytes, int] = {}
-    rows, points = [], []
+    first: dict[bytes, int] = {}
+    exact, points = list(range(len(sketches))), {}
     for row, point in enumerate(sketches):
         if point is not None:
-            same = alike.setdefault(point.tobytes(), row)
-            if same == row or not join_if_copies(same, row):
-                rows.append(row)
-                points.append(point)
-    if rows:
-        reach = 16 * LARGEST_DIFFERENCE + 1e-9
-        _, nearest = KDTree(points).query(points, NEIGHBOURS + 1, p=1, distance_upper_bound=reach)
-        for at, rank in np.argwhere(nearest < len(rows)):
-            join_if_copies(rows[at], rows[nearest[at, rank]])
-    first: dict[int, int] = {}
-    return np.array([first.setdefault(groups[row], row) for row in range(len(sketches))])
+            same = first.setdefault(point.tobytes(), row)
+            if same != row and alike(same, row):
+                exact[row] = same
+            else:
+                points[row] = point
+    near = set()
+    if rows := list(points):
+        tree, reach = KDTree(list(points.values())), 16 * LARGEST_DIFFERENCE + 1e-9
+        _, nearest = tree.query(tree.data, NEIGHBOURS + 1, p=1, distance_upper_bound=reach)
+        for row, others in zip(rows, nearest, strict=True):
+            near |= {(min(row, rows[at]), max(row, rows[at])) for at in others if at < len(rows)}
+    return joined_groups(exact, pairs=[(a, b) for a, b in sorted(near) if a != b and alike(a, b)])

@@ -8,16 +8,16 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
-from capkit.data import own, splits
+from capkit.data import splits
 from capkit.data.dataset import Dataset
-from capkit.data.faults import summarised
-from capkit.data.layouts import layout_of
-from capkit.data.listing import Listing
-from capkit.data.names import plain
-from capkit.data.published import PUBLISHED, Published
+from capkit.data.readers import user_data
+from capkit.data.readers.folders import layout_of
+from capkit.data.readers.manifest import Manifest
+from capkit.data.readers.published import PUBLISHED, Published
+from capkit.data.readers.tables import FRAME_NAME
+from capkit.data.readers.text import plain
 from capkit.data.simulated import simulate
-from capkit.data.tables import FRAME_NAME
-from capkit.utils.messages import unknown_name
+from capkit.utils.messages import summarised, unknown_name
 from capkit.utils.storage import data_home
 
 NAMES = ("auto", "simulated", *PUBLISHED)
@@ -156,7 +156,7 @@ def load(
     whole = test is not None and folds is None and fold is None
     data, _ = read(source, seed=seed, folds=folds, fold=fold, crop=crop, whole=whole, **settings)
     if merge is not None:
-        steps = [str(step).strip() for step in own.as_list(merge)]
+        steps = [str(step).strip() for step in user_data.as_list(merge)]
         if not all(step.isdecimal() for step in steps):
             raise ValueError(f"merge must be whole numbers, such as 0,1,2,3,3, not {merge!r}.")
         data = splits.merged(data, [int(step) for step in steps])
@@ -197,43 +197,45 @@ def read(
             raise ValueError(f"{key} must be a whole number from {least}, not {value!r}.")
     if not isinstance(crop, bool):
         raise ValueError(f"crop must be true or false, not {crop!r}.")
-    name, listing, credit = _listing(source, seed, settings)
+    name, manifest, credit = _manifest(source, seed, settings)
     if folds is None and not whole:
-        folds = listing.folds
+        folds = manifest.folds
     if folds is None and fold is not None:
         folds = USUAL_FOLDS
     if folds and (fold or 0) >= folds:
         raise ValueError(f"fold must be from 0 to {folds - 1}, not {fold}.")
 
-    table, notes = listing.table, listing.notes
-    faults = [*listing.faults, *listing.missing.values(), *listing.unread]
+    table, notes = manifest.table, manifest.notes
+    faults = [*manifest.faults, *manifest.missing.values(), *manifest.unread]
     if faults and not lenient:
-        raise ValueError(f"Cannot load {name}:\n{summarised(faults, listing.advice)}")
-    no_scale = any(len(names) < 2 for names in listing.grade_names.values())
-    if table.empty or (listing.faults and no_scale):
+        raise ValueError(f"Cannot load {name}:\n{summarised(faults, manifest.advice)}")
+    no_scale = any(len(names) < 2 for names in manifest.grade_names.values())
+    if table.empty or (manifest.faults and no_scale):
         called = f"The {name}" if isinstance(source, pd.DataFrame) else source
         lines = [
             f"{called} has too few graded photographs.",
             *notes[:4],
-            summarised(listing.faults),
+            summarised(manifest.faults),
         ]
         raise ValueError("\n".join(lines).strip())
-    if listing.advice:
-        notes.append(listing.advice)
-    if crop and (query := _sixth_grade(listing)):
+    if manifest.advice:
+        notes.append(manifest.advice)
+    if crop and (query := _sixth_grade(manifest)):
         notes.append(query)
         warnings.warn(query, stacklevel=3)
     if whole and "split" not in table:
         table = table.assign(split="train")
     table, made = splits.split(table, crop, seed, folds, fold or 0)
-    return Dataset(name, table, listing.grade_names, credit, crop, [*notes, *made]), listing.faults
+    return Dataset(
+        name, table, manifest.grade_names, credit, crop, [*notes, *made]
+    ), manifest.faults
 
 
-def _sixth_grade(listing: Listing) -> str:
+def _sixth_grade(manifest: Manifest) -> str:
     """A question, if numbers on DR's scale have one more above them."""
-    names = listing.grade_names["dr"]
-    above = listing.table["dr"][listing.table["dr"] > 4]
-    if not listing.unordered or above.nunique() != 1 or names[:5] != tuple("01234"):
+    names = manifest.grade_names["dr"]
+    above = manifest.table["dr"][manifest.table["dr"] > 4]
+    if not manifest.unordered or above.nunique() != 1 or names[:5] != tuple("01234"):
         return ""
     return (
         f"Is {names[-1]} a grade? DR runs from 0 to 4, and sets such as DDR write 5 for "
@@ -242,21 +244,25 @@ def _sixth_grade(listing: Listing) -> str:
     )
 
 
-def _listing(source: Source, seed: int, settings: dict[str, Any]) -> tuple[str, Listing, str]:
+def _manifest(source: Source, seed: int, settings: dict[str, Any]) -> tuple[str, Manifest, str]:
     """The name, the rows and the credit of `source`, from the reader that it needs."""
     if isinstance(source, pd.DataFrame):
-        return FRAME_NAME, own.read(source, **_accepted(own.read, settings)), ""
+        return FRAME_NAME, _read_users(source, settings), ""
     name, path = _name_of(source), Path(source).expanduser().absolute()
     if name == "simulated":
         eyes = simulate(seed=seed, **_accepted(simulate, settings))
         scales = {task: tuple(names) for task, names in eyes.grade_names.items()}
-        return name, Listing(eyes.table, scales), eyes.credit
+        return name, Manifest(eyes.table, scales), eyes.credit
     if found := _published(name, path, settings):
         published, root = found
-        listing = published.read(root, **_accepted(published.read, settings))
+        manifest = published.read(root, **_accepted(published.read, settings))
         credit = f"Photographs and grades: {published.credit}, {published.terms}."
-        return published.name, listing, credit
-    return path.name, own.read(path, **_accepted(own.read, settings)), ""
+        return published.name, manifest, credit
+    return path.name, _read_users(path, settings), ""
+
+
+def _read_users(source: Path | pd.DataFrame, settings: dict[str, Any]) -> Manifest:
+    return user_data.read(source, user_data.Keywords(**_accepted(user_data.Keywords, settings)))
 
 
 def published_named(name: str) -> Published:
@@ -298,7 +304,7 @@ def _published(
                 "folder in which data sets are looked for. The 'simulated' data need no download."
             )
         return published, root
-    if path.is_file() or settings.keys() & signature(own.read).parameters.keys():
+    if path.is_file() or settings.keys() & _keywords(user_data.Keywords):
         return None
     found = []
     for published in PUBLISHED.values():

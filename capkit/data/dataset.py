@@ -3,12 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+import numpy as np
 import pandas as pd
 
-from capkit.data.mistakes import KINDS, check_number, mislabelled
-from capkit.utils.messages import unknown_name
+from capkit.utils.messages import check_number, unknown_name
 
 SPLITS = ("train", "validation", "test")
+KINDS = {"any": "to any other grade", "slip": "one grade up or down", "low": "one grade down"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,7 +157,7 @@ class Dataset:
             raise unknown_name("kind", kind, KINDS)
         if task is not None and task not in self.tasks:
             raise unknown_name("task", task, self.tasks)
-        labels = mislabelled(self.table, self.grade_names, share, kind, seed)
+        labels = _mislabelled(self.table, self.grade_names, share, kind, seed)
         table, notes = self.table.copy(), list(self.notes)
         for name in self.tasks:
             if f"true_{name}" not in table:
@@ -175,3 +176,29 @@ class Dataset:
         tasks = " and ".join(task.upper() for task in self.tasks)
         first = f"{self.name}: {splits} photographs, graded for {tasks}. {self.credit}"
         return "\n".join([first.strip(), *self.notes])
+
+
+def _mislabelled(
+    table: pd.DataFrame, scales: Mapping[str, Sequence[str]], share: float, kind: str, seed: int
+) -> dict[str, np.ndarray]:
+    """Each task's grades, with `share` of the training rows wrong."""
+    rng = np.random.default_rng([seed, 2 + list(KINDS).index(kind)])  # 0 and 1 draw simulated eyes
+    train = np.flatnonzero(table["split"] == "train")
+    labels = {}
+    for task, names in scales.items():
+        grades, top = table[task].to_numpy(int, copy=True), len(names) - 1
+        # Every row gets its draws whatever the share, so that a larger share only adds mistakes.
+        rows = rng.permutation(train)
+        if kind == "any":
+            wrong = (grades[rows] + rng.integers(1, top + 1, len(rows))) % (top + 1)
+        elif kind == "slip":
+            steps = rng.choice([-1, 1], len(rows))
+            off_scale = (grades[rows] + steps < 0) | (grades[rows] + steps > top)
+            wrong = grades[rows] + np.where(off_scale, -steps, steps)
+        else:
+            rows = rows[grades[rows] > 0]
+            wrong = grades[rows] - 1
+        count = round(share * len(rows))
+        grades[rows[:count]] = wrong[:count]
+        labels[task] = grades
+    return labels

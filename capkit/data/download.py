@@ -1,12 +1,12 @@
 """Fetch the data sets that need no account."""
 
-import json
 import os
 import tempfile
 import time
 import zipfile
 import zlib
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 import pooch
@@ -14,13 +14,13 @@ import requests
 
 from capkit import __version__
 from capkit.data.catalogue import published_named
-from capkit.data.published import Archive
+from capkit.data.readers.published import Archive
 from capkit.utils.messages import progress_bar
 from capkit.utils.storage import data_home
 
 ZENODO = "https://zenodo.org"
 # Zenodo refuses the default name of `requests`, and asks each client for its own.
-REQUEST = {"headers": {"User-Agent": f"capkit/{__version__}"}, "timeout": 60}
+REQUEST: dict[str, Any] = {"headers": {"User-Agent": f"capkit/{__version__}"}, "timeout": 60}
 PAUSES = (1, 4, 10)  # seconds before each further try
 LONGEST_PAUSE = 60
 
@@ -75,8 +75,8 @@ def fetch(name: str, *, progress: bool = True) -> Path:
             with zipfile.ZipFile(_with_retries(source.archive, Path(scratch), progress)) as archive:
                 archive.extractall(unpacked)
             root = source.find(unpacked)
-            listing = source.read(root) if root else None
-            if listing is None or listing.faults or listing.missing:
+            manifest = source.read(root) if root else None
+            if manifest is None or manifest.faults or manifest.missing:
                 raise ValueError("the archive does not hold the whole data set")
         except (OSError, ValueError, zipfile.BadZipFile, zlib.error) as error:
             raise OSError(
@@ -113,13 +113,12 @@ def _download(archive: Archive, scratch: Path, progress: bool) -> Path:
     host = os.environ.get("CAPKIT_ZENODO", ZENODO).rstrip("/")
     checksum = archive.md5
     if checksum is None:
-        pooch.HTTPDownloader(**REQUEST)(
-            f"{host}/api/records/{archive.record}", scratch / "record.json", None
-        )
+        record = requests.get(f"{host}/api/records/{archive.record}", **REQUEST)
+        record.raise_for_status()
         try:
-            files = json.loads((scratch / "record.json").read_bytes())["files"]
+            files = record.json()["files"]
             checksum = {f.get("key") or f["filename"]: f["checksum"] for f in files}[archive.file]
-        except (KeyError, TypeError):
+        except (KeyError, TypeError, ValueError):
             raise ValueError(f"the record gives no checksum for {archive.file}") from None
     # pooch takes a bar only if it is true, as tqdm is once it has a total.
     with progress_bar(None, "Downloading", progress, total=1) as bar:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from capkit.data.names import folded, plain, whole_number
+from capkit.data.readers.text import folded, plain, whole_number
 
 DR_GRADES = ("No DR", "Mild", "Moderate", "Severe", "Proliferative")
 SEVEN_GRADES = ("No DR", "Mild", "Moderate", "Severe", "Very severe", "PDR", "Advanced PDR")

@@ -4,7 +4,7 @@ import hashlib
 import math
 import os
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +12,9 @@ import numpy as np
 import pandas as pd
 
 from capkit.data.dataset import Dataset
-from capkit.data.mistakes import check_number, mislabelled
-from capkit.data.painting import CAMERAS, Lesions, paint
+from capkit.data.fundus import CAMERAS, Lesions, paint
 from capkit.data.scales import DME_GRADES, DR_GRADES
-from capkit.utils.messages import progress_bar, unknown_name
+from capkit.utils.messages import check_number, progress_bar, unknown_name
 from capkit.utils.storage import cache_folder, replacing
 
 PAINTING = 1  # raise when `paint` changes its output
@@ -88,10 +87,11 @@ def simulate(
         work = pool.map(lambda job: _save(*job), unpainted)
         list(progress_bar(work, "Simulating eyes", True, total=len(unpainted), delay=2))
 
-    table = pd.DataFrame(rows)
+    eyes = Dataset("simulated", pd.DataFrame(rows), dict(SCALES), "No real eye is shown.")
     for kind, share in {"low": lean_low, "slip": slip, "any": label_noise}.items():
-        table = table.assign(**mislabelled(table, SCALES, share, kind, seed))
-    return Dataset("simulated", table, dict(SCALES), "No real eye is shown.")
+        if share:
+            eyes = eyes.with_wrong_labels(share, kind, seed)
+    return replace(eyes, notes=())
 
 
 def draw_lesions(dr: int, dme: int, rng: np.random.Generator) -> Lesions:

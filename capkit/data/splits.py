@@ -10,10 +10,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
-from scipy.cluster.hierarchy import DisjointSet
 
 from capkit.data.cache import surveyed
 from capkit.data.dataset import Dataset
+from capkit.data.groups import joined_groups
 from capkit.data.scales import MERGES
 from capkit.utils.messages import some_of
 
@@ -43,14 +43,8 @@ def patient_groups(table: pd.DataFrame, copies: ArrayLike) -> NDArray[np.int64]:
     """A number for each row, shared by a patient's photographs and by all copies of them."""
     if "patient" not in table:
         return np.asarray(copies)
-    groups = DisjointSet(range(len(table)))
-    first: dict[object, int] = {}
-    patients = table["patient"].fillna("")
-    for row, (copy, patient) in enumerate(zip(np.asarray(copies), patients, strict=True)):
-        groups.merge(row, copy)
-        if patient != "":
-            groups.merge(row, first.setdefault(patient, row))
-    return pd.factorize(np.array([groups[row] for row in range(len(table))]))[0]
+    patients = table["patient"].mask(table["patient"].isin([""]))
+    return pd.factorize(joined_groups(copies, patients))[0]
 
 
 def _shuffled_by_grade(grades: ArrayLike, groups: ArrayLike, seed: int) -> list[NDArray[np.int64]]:

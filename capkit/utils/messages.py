@@ -1,16 +1,20 @@
-"""What every part of capkit says in the same way: lists, misspellings, progress and memory."""
+"""What every part of capkit says in the same way: lists, faults, progress and memory."""
 
 import re
 import sys
-from collections.abc import Collection, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
-from itertools import islice
+from itertools import chain, islice, zip_longest
 from typing import Any
 
+import numpy as np
 from tqdm import tqdm
 
 MOST_LISTED = 12
+MOST_FAULTS = 14
+_PARTICULARS = re.compile(r"'.*'|\".*\"|\S*[\d/\\]\S*")  # quoted cells, numbers and paths
 # How torch's allocators on each system and device, and Python's threads, say it.
 NO_MEMORY = re.compile(
     "out of memory|allocate memory|not enough memory|bad.alloc|ALLOC_FAILED|start new thread", re.I
@@ -61,3 +65,31 @@ def memory_advice(advice: str = USUAL_ADVICE, doing: str = "") -> Iterator[None]
         if not ran_out or str(error).startswith(RAN_OUT):
             raise
         raise MemoryError(f"{RAN_OUT}{doing and ' while '}{doing}. {advice}") from error
+
+
+def summarised(faults: Sequence[str], fix: str = "") -> str:
+    """A line for each of a few faults of every kind, a count of the rest, and `fix`.
+
+    Each fault ends in its own fix. Without `fix`, a list that is cut short ends in the commonest.
+    """
+    if len(faults) <= MOST_FAULTS:
+        return "\n".join(filter(None, [*faults, fix]))
+    kinds = defaultdict(list)
+    for at, fault in enumerate(faults):
+        kinds[_PARTICULARS.sub("", fault.partition(": ")[2])].append(at)
+    commonest_first = sorted(kinds.values(), key=len, reverse=True)
+    in_turn = chain.from_iterable(zip_longest(*(kind[:5] for kind in commonest_first)))
+    shown = sorted([at for at in in_turn if at is not None][:MOST_FAULTS])
+    lines = [faults[at] for at in shown]
+    lines.append(f"… and {len(faults) - len(shown):,} more, {len(faults):,} in all.")
+    return "\n".join([*lines, fix or faults[commonest_first[0][0]].rpartition(". ")[2]])
+
+
+def check_number(name: str, value: Any, low: int, high: int, whole: bool = False) -> None:
+    """Refuse a `value` that is not a number from `low` to `high`."""
+    if whole:
+        wanted, right_kind = "a whole number", isinstance(value, int | np.integer)
+    else:
+        wanted, right_kind = "a number", isinstance(value, int | float | np.number)
+    if not (right_kind and low <= value <= high):
+        raise ValueError(f"{name} must be {wanted} from {low} to {high}, not {value!r}.")

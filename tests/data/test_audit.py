@@ -1,4 +1,6 @@
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -47,6 +49,17 @@ def test_the_command_names_files_and_its_status_says_whether_training_can_start(
     assert result.exit_code == 1
     assert "a.jpg (train, dr 0) = resaved.png (test, dr 1)" in result.stdout
     assert CliRunner().invoke(app, ["audit", "simulated", "--load", "n=60"]).exit_code == 0
+
+
+def test_a_notebook_gets_the_picture_though_only_it_loads_the_plots():
+    script = (
+        "import sys, capkit, IPython.display; report = capkit.audit('simulated', n=20);"
+        "assert 'matplotlib' not in sys.modules;"
+        "IPython.display.display = lambda figure: print(len(figure.axes), 'panels');"
+        "report._ipython_display_()"
+    )
+    shown = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert "Missing files: 0" in shown.stdout and "2 panels" in shown.stdout, shown.stderr
 
 
 @pytest.mark.real_data

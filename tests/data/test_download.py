@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 
 import capkit
 from capkit.cli import app
-from capkit.data.published import PUBLISHED
+from capkit.data.readers.published import PUBLISHED
 
 SOURCE = PUBLISHED["zenodo-dr-7"]
 

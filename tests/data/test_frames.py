@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import capkit
-from capkit.data import finder
+from capkit.data.readers import files
 
 NAMES = ["a.jpg", "b.jpg", "c.jpg", "d.jpg"]
 
@@ -24,9 +24,7 @@ def frame(folder):
 
 @pytest.fixture
 def no_walking(monkeypatch):
-    monkeypatch.setattr(
-        finder, "photographs_in", lambda folder, *_: pytest.fail(f"walked {folder}")
-    )
+    monkeypatch.setattr(files, "photographs_in", lambda folder, *_: pytest.fail(f"walked {folder}"))
 
 
 def test_a_frame_loads_like_its_file_and_is_not_changed(frame, folder):

@@ -6,9 +6,10 @@ import pytest
 import torch
 from PIL import Image
 
-from capkit.data import cache, formats
+from capkit.data import cache
 from capkit.data.cache import cached_photographs
 from capkit.data.photographs import find_photographs, prepare
+from capkit.data.readers import pictures
 from capkit.data.splits import hold_out
 
 
@@ -61,7 +62,7 @@ def test_every_unreadable_photograph_is_named(photograph, tmp_path):
 
 
 def test_a_picture_past_the_limit_is_refused(photograph, monkeypatch):
-    monkeypatch.setattr(formats, "MOST_PIXELS", 1000)
+    monkeypatch.setattr(pictures, "MOST_PIXELS", 1000)
     with pytest.raises(ValueError, match="more than 1,000 pixels"):
         prepare(photograph(), 32)
 

@@ -2,6 +2,7 @@
 
 import ast
 import errno
+import re
 import threading
 import zipfile
 from pathlib import Path
@@ -14,6 +15,7 @@ from PIL import Image
 
 import capkit
 from capkit.data import cache
+from capkit.data.readers.workbooks import read_sheets
 
 
 @pytest.fixture
@@ -213,6 +215,28 @@ def test_a_broken_cell_is_a_fault(tree, cell, column):
         capkit.load(path)
 
 
+@pytest.mark.parametrize(
+    ("cell", "expected"),
+    [
+        ('<c r="B2" s="0" t="e"><f>1/0</f><v>#DIV/0!</v></c>', "#DIV/0!"),
+        ('<c t="n" r="B2"><f t="shared" si="0"/></c>', "#FORMULA!"),
+        ('<c r="B2"><f>A1&lt;2</f><v></v></c>', "#FORMULA!"),
+        ('<c r="B2"><f>1+1</f><v>2</v></c>', "2"),
+        ('<c r="B2" t="str"><f>""</f><v></v></c>', ""),
+    ],
+)
+def test_formulas_as_other_programs_write_them(tmp_path, cell, expected):
+    book = openpyxl.Workbook()
+    book.active.append(["image", "grade"])
+    book.active.append([1, 7])
+    book.save(tmp_path / "plain.xlsx")
+    path = tmp_path / "labels.xlsx"
+    with zipfile.ZipFile(tmp_path / "plain.xlsx") as old, zipfile.ZipFile(path, "w") as new:
+        for name in old.namelist():
+            new.writestr(name, re.sub('<c r="B2".*?</c>', cell, old.read(name).decode()))
+    assert read_sheets(path, None) == {"Sheet": [["image", "grade"], ["1", expected]]}
+
+
 def test_a_broken_cell_in_the_other_workbooks(tree):
     root, book = tree(SIX), xlwt.Workbook()
     rows, sheet = [["image", "grade"], ["0", "0"], ["1", "1"], ["2"]], book.add_sheet("Grades")
@@ -391,7 +415,7 @@ def test_messidor_2s_split_archive_is_explained(tree):
     [
         ("numpy.savez", OSError(errno.ENOSPC, "No space left"), "photographs-1.*CAPKIT_CACHE"),
         ("PIL.ImageOps.exif_transpose", MemoryError(), r"memory.*\.jpg.*Close other"),
-        ("numpy.argwhere", MemoryError(), "memory.*Close other"),
+        ("capkit.data.cache.KDTree", MemoryError(), "memory.*Close other"),
     ],
 )
 def test_running_out_of_room_gives_advice(tree, monkeypatch, target, error, advice):

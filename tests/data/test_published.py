@@ -10,7 +10,7 @@ import xlwt
 
 import capkit
 from capkit.data.cache import cached_photographs
-from capkit.data.published import PUBLISHED
+from capkit.data.readers.published import PUBLISHED
 from capkit.data.splits import with_validation
 
 DEEPDRID = "patient_id,image_id,image_path,left_eye_DR_Level,right_eye_DR_Level,patient_DR_Level\n"

@@ -8,7 +8,7 @@ from PIL import Image
 import capkit
 from capkit.course import begin
 from capkit.data import simulated
-from capkit.data.painting import CAMERAS, Lesions, _Eye, paint
+from capkit.data.fundus import CAMERAS, Lesions, _Eye, paint
 from capkit.data.simulated import draw_lesions
 
 

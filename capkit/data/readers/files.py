@@ -1,25 +1,55 @@
-"""The one file that a table's row means."""
+"""Finding photographs on disk: all below a folder, and the one that a table's row means."""
 
 import os
 import re
+import warnings
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
 from itertools import product
 from pathlib import Path
 
-from capkit.data.formats import OTHER_PICTURES, SUFFIXES, USUAL
-from capkit.data.names import folded, plain, split_named, whole_number
-from capkit.data.photographs import photographs_in
+from capkit.data.readers.pictures import PICTURES, SUFFIXES, USUAL, is_bare_dicom
+from capkit.data.readers.text import file_name, folded, plain, split_named, whole_number
 from capkit.utils.messages import some_of
 
-PICTURES = SUFFIXES + OTHER_PICTURES
+# Where a NAS, an archiver or an operating system keeps previews and deleted files.
+SYSTEM_FOLDERS = (
+    *("__macosx", "@eadir", "@__thumb", "@recycle", "@recently-snapshot", "@sharebin", "#recycle"),
+    *("#snapshot", "~snapshot", "$recycle.bin", "recycler", "system volume information"),
+    *("lost+found", "_vti_cnf"),
+)
 SAME_FORMAT = {".jpeg": ".jpg", ".tiff": ".tif", ".dicom": ".dcm"}
 # Pictures made from photographs, which often keep their names.
 DERIVED = re.compile(
     r"(\w+ )?(mask|seg|segmentation|overlay|heat ?map|annotation|ground ?truth|gt|thumb|thumbnail"
     r"|preview)s?"
 )
+
+
+def photographs_in(folder: Path, suffixes: tuple[str, ...] = SUFFIXES) -> list[Path]:
+    """Sorted. Links to folders are followed, since large data sets are often linked in."""
+    found, seen = [], set()
+    for parent, folders, files in os.walk(folder, onerror=_warn_closed, followlinks=True):
+        if (real := os.path.realpath(parent)) in seen:
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = sorted(name for name in folders if not is_hidden(name))
+        for name in files:
+            wanted = name.lower().endswith(suffixes) or is_bare_dicom(f"{parent}/{name}")
+            if wanted and not is_hidden(name):
+                found.append(Path(parent, name))
+    return sorted(found)
+
+
+def _warn_closed(error: OSError) -> None:
+    if isinstance(error, PermissionError):
+        warnings.warn(f"Could not look inside {error.filename}: {error.strerror}.", stacklevel=2)
+
+
+def is_hidden(name: str) -> bool:
+    return name.startswith(".") or name.lower() in SYSTEM_FOLDERS
 
 
 class Finder:
@@ -114,7 +144,7 @@ class Finder:
 
     def namesake(self, name: str) -> Path | None:
         """A file of that name in any folder and format, for a message."""
-        stem, _ = _parted(re.split(r"[\\/]", name)[-1])
+        stem, _ = _parted(file_name(name))
         return next(iter(self._index.get(("", stem), ())), None)
 
     def _within(self, folders: set[str], file: str) -> list[Path]:

@@ -9,14 +9,13 @@ import numpy as np
 from numpy.lib.npyio import NpzFile
 from PIL import Image
 
-from capkit.data.listing import Entry
-from capkit.data.names import split_within
-from capkit.data.workbooks import cell_text
+from capkit.data.readers.manifest import Entry
+from capkit.data.readers.text import cell_text, split_within
 from capkit.utils.messages import memory_advice
 from capkit.utils.storage import cache_folder, replacing
 
 
-def entries_in(path: Path) -> list[Entry]:
+def entries_in(path: Path, splits: bool) -> list[Entry]:
     """An entry for each picture, which is written to the cache as a PNG file."""
     arrays = _read(path)
     with path.open("rb") as file:
@@ -34,13 +33,14 @@ def entries_in(path: Path) -> list[Entry]:
                 f"{path}: {key} has {len(images)} pictures, and labels of shape {labels.shape}. "
                 "Save one grade for each picture."
             )
+        split = split_within(key) if splits else None
         for number, (image, label) in enumerate(zip(images, labels.ravel(), strict=True)):
             picture = folder / f"{list(arrays).index(key)}-{number:06d}.png"
             if not picture.exists():
                 with replacing(picture) as draft:
                     Image.fromarray(image[..., 0] if image.shape[2:] == (1,) else image).save(draft)
             place, grades = f"{path}, {key}[{number}]", {"dr": cell_text(label)}
-            entries.append(Entry(place, f"{key}[{number}]", picture, grades, split_within(key)))
+            entries.append(Entry(place, f"{key}[{number}]", picture, grades, split))
     return entries
 
 

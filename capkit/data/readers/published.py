@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from capkit.data.finder import Finder
-from capkit.data.listing import Entry, Listing, ScaleReader, entries_of, listed
-from capkit.data.names import folded
-from capkit.data.photographs import is_hidden, photographs_in
+from capkit.data.readers.files import Finder, is_hidden, photographs_in
+from capkit.data.readers.manifest import Entry, Manifest, ScaleReader, entries_of, manifest_of
+from capkit.data.readers.tables import read_table
+from capkit.data.readers.text import file_stem
 from capkit.data.scales import (
     DME_GRADES,
     DR_GRADES,
@@ -17,7 +17,6 @@ from capkit.data.scales import (
     SEVEN_GRADES,
     numbered_scale,
 )
-from capkit.data.tables import read_table
 
 IDRID_COLUMNS = {
     "image": "Image name",
@@ -67,7 +66,7 @@ class Published:
     terms: str
     how_to_get: str
     landmarks: Sequence[str]  # patterns, any of which marks the folder that `read` takes
-    read: Callable[..., Listing]
+    read: Callable[..., Manifest]
     signature: bytes = b""  # how a landmark begins, if anyone's data might have one of its name
     archive: Archive | None = None
 
@@ -95,17 +94,17 @@ def _numbered(**scales: Sequence[str]) -> dict[str, ScaleReader]:
     return {task: partial(numbered_scale, names=names) for task, names in scales.items()}
 
 
-def _read_idrid(root: Path) -> Listing:
+def _read_idrid(root: Path) -> Manifest:
     """IDRiD's disease-grading part."""
     entries, faults = [], []
     for split, (images, labels) in IDRID_PARTS.items():  # the two splits reuse file names
         table = read_table(root / "2. Groundtruths" / labels, IDRID_COLUMNS)
         entries += entries_of(table, Finder(root / "1. Original Images" / images), split)
         faults += table.faults
-    return listed(entries, _numbered(dr=DR_GRADES, dme=DME_GRADES), faults)
+    return manifest_of(entries, _numbered(dr=DR_GRADES, dme=DME_GRADES), faults)
 
 
-def _read_zenodo(root: Path, *, neighbours: int = 1) -> Listing:
+def _read_zenodo(root: Path, *, neighbours: int = 1) -> Manifest:
     """Zenodo-DR-7: a folder for each of seven grades.
 
     It has no patient ids, yet consecutive files often look like one eye.
@@ -128,17 +127,17 @@ def _read_zenodo(root: Path, *, neighbours: int = 1) -> Listing:
             entries.append(
                 Entry(str(path.parent), path.name, path, {"dr": str(grade)}, None, patient)
             )
-    return listed(entries, _numbered(dr=SEVEN_GRADES), faults)
+    return manifest_of(entries, _numbered(dr=SEVEN_GRADES), faults)
 
 
-def _read_aptos(root: Path) -> Listing:
+def _read_aptos(root: Path) -> Manifest:
     """APTOS-2019. Only its training photographs have public grades."""
     table = read_table(root / "train.csv", APTOS_COLUMNS)
     entries = entries_of(table, Finder(root / "train_images"))
-    return listed(entries, _numbered(dr=DR_GRADES), table.faults)
+    return manifest_of(entries, _numbered(dr=DR_GRADES), table.faults)
 
 
-def _read_messidor(root: Path) -> Listing:
+def _read_messidor(root: Path) -> Manifest:
     """Messidor: twelve bases of 100 photographs, each with a workbook."""
     root = root.parent if root.name in MESSIDOR_BASES else root
     entries, faults, absent = [], [], []
@@ -156,15 +155,15 @@ def _read_messidor(root: Path) -> Listing:
     corrected = [entry for entry in entries if Path(entry.name).stem in MESSIDOR_CORRECTIONS]
     for entry in corrected:
         entry.grades["dr"] = MESSIDOR_CORRECTIONS[Path(entry.name).stem]
-    listing = listed(entries, _numbered(dr=MESSIDOR_GRADES, dme=DME_GRADES), faults)
-    listing.folds = 5
-    listing.notes.append(f"DR grades set by the publisher's corrections: {len(corrected)}.")
+    manifest = manifest_of(entries, _numbered(dr=MESSIDOR_GRADES, dme=DME_GRADES), faults)
+    manifest.folds = 5
+    manifest.notes.append(f"DR grades set by the publisher's corrections: {len(corrected)}.")
     if absent:
-        listing.notes.append(f"This is not all of Messidor: it lacks {', '.join(absent)}.")
-    return listing
+        manifest.notes.append(f"This is not all of Messidor: it lacks {', '.join(absent)}.")
+    return manifest
 
 
-def _read_messidor2(root: Path) -> Listing:
+def _read_messidor2(root: Path) -> Manifest:
     """Messidor-2, with the grades that Krause et al. 2018 published apart from it."""
     # A common repackaging has other headers, so they are looked for.
     table = read_table(root / "messidor_data.csv", dict.fromkeys(("image", "grade", "dme")))
@@ -175,16 +174,18 @@ def _read_messidor2(root: Path) -> Listing:
         patients = {}
         for number, row in enumerate(examinations, 1):
             for eye in EYES:
-                patients[_stem(row[eye])] = str(number)
+                patients[file_stem(row[eye])] = str(number)
         for entry in entries:
-            entry.patient = patients.get(_stem(entry.name), "")
+            entry.patient = patients.get(file_stem(entry.name), "")
     scales = _numbered(dr=DR_GRADES)
     if "dme" in table.columns:
         scales |= _numbered(dme=REFERABLE_DME)
-    listing = listed(entries, scales, table.faults)
+    manifest = manifest_of(entries, scales, table.faults)
     if not pairs:
-        listing.notes.append("Without messidor-2.csv, a patient's two eyes may straddle the split.")
-    return listing
+        manifest.notes.append(
+            "Without messidor-2.csv, a patient's two eyes may straddle the split."
+        )
+    return manifest
 
 
 def _first_match(root: Path, *patterns: str) -> Path | None:
@@ -194,11 +195,7 @@ def _first_match(root: Path, *patterns: str) -> Path | None:
     return None
 
 
-def _stem(name: str) -> str:
-    return folded(Path(name).stem)
-
-
-def _read_deepdrid(root: Path) -> Listing:
+def _read_deepdrid(root: Path) -> Manifest:
     """DeepDRiD's regular fundus photographs, four for each patient."""
     root = root.parent if root.name == "regular-fundus-training" else root
     labels = root / DEEPDRID_EVALUATION / "Challenge1_labels.xlsx"
@@ -219,12 +216,12 @@ def _read_deepdrid(root: Path) -> Listing:
         for entry in entries_of(table, Finder(labels.parent), "test"):
             entry.patient = entry.name.partition("_")[0]
             entries.append(entry)
-    listing = listed(entries, _numbered(dr=DR_GRADES), faults)
+    manifest = manifest_of(entries, _numbered(dr=DR_GRADES), faults)
     if not labels.is_file():
-        listing.notes.append(
+        manifest.notes.append(
             f"Without {labels.name}, the official validation set is the test split."
         )
-    return listing
+    return manifest
 
 
 _SETS = (

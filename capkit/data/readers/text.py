@@ -4,6 +4,9 @@ import re
 import unicodedata
 from decimal import Decimal
 from functools import lru_cache
+from pathlib import PurePath
+
+import numpy as np
 
 SPLIT_WORDS = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -45,3 +48,19 @@ def whole_number(text: str) -> int | None:
         return None
     value = Decimal(typed)
     return int(value) if value == int(value) else None
+
+
+def cell_text(cell: object) -> str:
+    """A spreadsheet's 7.0 is "7"."""
+    if isinstance(cell, float | np.floating) and cell.is_integer():
+        return str(int(cell))
+    return str(cell)
+
+
+def file_name(written: str) -> str:
+    """Folded, and without its folders, whichever system wrote them."""
+    return re.split(r"[\\/]", folded(written))[-1]
+
+
+def file_stem(written: str) -> str:
+    return PurePath(file_name(written)).stem

@@ -12,11 +12,11 @@ from pathlib import Path
 import pandas as pd
 from bs4 import UnicodeDammit
 
-from capkit.data.columns import Named, find_columns, lacking
-from capkit.data.formats import OTHER_PICTURES, SUFFIXES
-from capkit.data.names import plain, split_within
+from capkit.data.readers.columns import Named, find_columns, lacking
+from capkit.data.readers.pictures import PICTURES
+from capkit.data.readers.text import cell_text, plain, split_within
+from capkit.data.readers.workbooks import WORKBOOKS, read_sheets
 from capkit.data.scales import MOST_GRADES
-from capkit.data.workbooks import WORKBOOKS, cell_text, read_sheets
 
 TABLES = (".csv", ".tsv", ".txt", *WORKBOOKS)
 MOST_BYTES = 50_000_000  # a million rows
@@ -28,7 +28,7 @@ SEPARATORS = ",;\t|"
 END = "end of the table"
 # "1.jpg 0", as DDR has it
 FILE_AND_GRADE = re.compile(
-    rf"(.+(?:{'|'.join(map(re.escape, SUFFIXES + OTHER_PICTURES))}))(?:\s+(.*))?", re.IGNORECASE
+    rf"(.+(?:{'|'.join(map(re.escape, PICTURES))}))(?:\s+(.*))?", re.IGNORECASE
 )
 
 Rows = dict[int, list[str]]  # cells by row number, without the empty rows
@@ -123,7 +123,7 @@ def _unheaded(readings: dict[str, Rows]) -> Rows:
             parted[number] = list(spaced.groups("")) if spaced else cells
         top = list(parted.values())[:DEEPEST_HEADER]
         graded = [cells for cells in top if any(cells[1:2]) and not any(cells[2:])]
-        if len(graded) > len(top) / 2 and top[0][0].lower().endswith(SUFFIXES + OTHER_PICTURES):
+        if len(graded) > len(top) / 2 and top[0][0].lower().endswith(PICTURES):
             return parted
     return {}
 
@@ -164,11 +164,8 @@ def read_frame(frame: pd.DataFrame, named: Named) -> Table:
                 header[at] = ""
             elif name == "patient":
                 columns[at] = columns[at].astype(object).replace("", "unknown")
-    names_in_index = frame.index.names == [None] and frame.index.inferred_type in (
-        "string",
-        "mixed",
-    )
-    if names_in_index and named["image"] is None and lacking(header, named, ["image"]):
+    textual = frame.index.names == [None] and frame.index.inferred_type in ("string", "mixed")
+    if textual and named["image"] is None and lacking(header, named, ["image"]):
         named["image"] = "index"
     if lacking(header, named, ("image", "grade")):
         raise _no_header(f"The {FRAME_NAME}", {"": {0: header}}, named, ("image", "grade"))

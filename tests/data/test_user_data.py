@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import capkit
-from capkit.data import tables
+from capkit.data.readers import tables
 
 CLEAN = "image,grade\na.jpg,0\nb.jpg,2\nc.jpg,1\nd.jpg,0\n"
 EXPECTED = {"a.jpg": 0, "b.jpg": 2, "c.jpg": 1, "d.jpg": 0}

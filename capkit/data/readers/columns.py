@@ -3,8 +3,8 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 
-from capkit.data.formats import SUFFIXES
-from capkit.data.names import folded, plain, split_named
+from capkit.data.readers.pictures import SUFFIXES
+from capkit.data.readers.text import file_name, plain, split_named
 from capkit.data.scales import found_scale, is_ungraded
 from capkit.utils.messages import unknown_name
 
@@ -149,7 +149,7 @@ def _other_images(chosen: int, free: list[int], header: Sequence[str], cells: Ce
     """Columns that are headed like the image, and name another picture file."""
 
     def differ(ours: str, theirs: str) -> bool:
-        ours, theirs = (re.split(r"[\\/]", folded(name))[-1] for name in (ours, theirs))
+        ours, theirs = file_name(ours), file_name(theirs)
         return theirs.endswith(SUFFIXES) and ours not in (theirs, theirs.rpartition(".")[0])
 
     headed = [at for at in free if re.fullmatch("|".join(USUAL["image"]), _words(header[at]))]

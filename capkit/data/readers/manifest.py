@@ -1,4 +1,4 @@
-"""From rows as they are written to graded photographs on disk, with every fault collected."""
+"""The manifest that every reader makes: photographs on disk with their grades, and every fault."""
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from capkit.data.columns import split_in_cell
-from capkit.data.finder import Finder, unpacking_advice
-from capkit.data.formats import why_unread
-from capkit.data.names import folded, split_named, whole_number
+from capkit.data.readers.columns import split_in_cell
+from capkit.data.readers.files import Finder, unpacking_advice
+from capkit.data.readers.pictures import why_unread
+from capkit.data.readers.tables import Table
+from capkit.data.readers.text import folded, split_named, whole_number
 from capkit.data.scales import BROKEN, Scale, is_ungraded
-from capkit.data.tables import Table
 from capkit.utils.messages import some_of
 
 SCALE_KEYWORDS = {"dr": "grades", "dme": "dme_grades"}
@@ -35,7 +35,7 @@ class Entry:
 
 
 @dataclass
-class Listing:
+class Manifest:
     """What a reader found. `load` refuses one that has faults; `audit` reports them."""
 
     table: pd.DataFrame  # path and grades, and split and patient where they were given
@@ -49,6 +49,13 @@ class Listing:
     written: dict[str, str] = field(default_factory=dict)  # each path as its row has it
     advice: str = ""  # the fix, if most photographs are missing
     unordered: bool = False  # the user gave no scale, so it was found from the grades
+
+    def scale_notes(self) -> list[str]:
+        notes = []
+        for task, names in self.grade_names.items():
+            levels = [name if name == str(g) else f"{g} = {name}" for g, name in enumerate(names)]
+            notes.append(f"Scale of {task}: {', '.join(levels)}.")
+        return notes
 
 
 def entries_of(table: Table, finder: Finder, split: str | None = None) -> list[Entry]:
@@ -65,12 +72,12 @@ def entries_of(table: Table, finder: Finder, split: str | None = None) -> list[E
     return entries
 
 
-def listed(
+def manifest_of(
     entries: Sequence[Entry],
     readers: Mapping[str, ScaleReader],
     faults: Iterable[str] = (),
     ungraded: Sequence[object] = (),
-) -> Listing:
+) -> Manifest:
     """Place each entry's grades on its task's scale, and find its photograph."""
     scales, blanks = {}, {}
     for task, reader in readers.items():
@@ -81,7 +88,7 @@ def listed(
         blanks[task] = doubtful - reader(words).grades.keys()
         scales[task] = reader([text for text in texts if text not in blanks[task]])
     grade_names = {task: scale.names for task, scale in scales.items()}
-    listing = Listing(pd.DataFrame(columns=["path", *scales]), grade_names, faults=list(faults))
+    manifest = Manifest(pd.DataFrame(columns=["path", *scales]), grade_names, faults=list(faults))
 
     rows: dict[str, tuple[Entry, dict[str, object]]] = {}  # by path
     left_out: dict[str, list[str]] = {task: [] for task in scales}
@@ -92,7 +99,7 @@ def listed(
             continue
         row, problems = _row(entry, scales)
         try:
-            path = _path(entry, listing)
+            path = _path(entry, manifest)
         except ValueError as error:
             problems.append(str(error))
         if not problems:
@@ -101,38 +108,30 @@ def listed(
                 problems = _disagreements(entry, row, *rows[path])
             else:
                 rows[path] = (entry, row)
-        listing.faults += [f"{entry.place}: {problem}" for problem in problems]
+        manifest.faults += [f"{entry.place}: {problem}" for problem in problems]
 
     if rows:
-        listing.table = pd.DataFrame([{"path": path} | row for path, (_, row) in rows.items()])
-    listing.written = {path: entry.name for path, (entry, _) in rows.items()}
-    if len(listing.missing) > len(rows) / 2:
+        manifest.table = pd.DataFrame([{"path": path} | row for path, (_, row) in rows.items()])
+    manifest.written = {path: entry.name for path, (entry, _) in rows.items()}
+    if len(manifest.missing) > len(rows) / 2:
         where = next(entry.where for entry in entries if isinstance(entry.where, Finder))
-        listing.advice = unpacking_advice(where.folder)
-    if "patient" in listing.table:
-        unnamed = int((listing.table["patient"] == "").sum())
+        manifest.advice = unpacking_advice(where.folder)
+    if "patient" in manifest.table:
+        unnamed = int((manifest.table["patient"] == "").sum())
         if unnamed == len(rows):
-            del listing.table["patient"]
+            del manifest.table["patient"]
         elif unnamed:
-            listing.notes.append(
+            manifest.notes.append(
                 f"Photographs without a patient, each taken as one of its own: {unnamed}."
             )
     for task, names in left_out.items():
         if names:
-            listing.left_out[task] = len(names)
+            manifest.left_out[task] = len(names)
             what = "ungraded" if task == "dr" else "without a DME grade"
-            listing.notes.append(f"Rows left out as {what}: {len(names)} ({some_of(names)}).")
+            manifest.notes.append(f"Rows left out as {what}: {len(names)} ({some_of(names)}).")
     if repeated:
-        listing.notes.append(f"Rows that repeat another, counted once: {repeated}.")
-    return listing
-
-
-def scale_notes(listing: Listing) -> list[str]:
-    notes = []
-    for task, names in listing.grade_names.items():
-        levels = [name if name == str(g) else f"{g} = {name}" for g, name in enumerate(names)]
-        notes.append(f"Scale of {task}: {', '.join(levels)}.")
-    return notes
+        manifest.notes.append(f"Rows that repeat another, counted once: {repeated}.")
+    return manifest
 
 
 def _disagreements(
@@ -188,7 +187,7 @@ def _row(entry: Entry, scales: Mapping[str, Scale]) -> tuple[dict[str, object], 
     return row, problems
 
 
-def _path(entry: Entry, listing: Listing) -> str:
+def _path(entry: Entry, manifest: Manifest) -> str:
     """The entry's photograph, or where it should have been."""
     finder = entry.where
     if isinstance(finder, Path):
@@ -200,7 +199,7 @@ def _path(entry: Entry, listing: Listing) -> str:
         found = finder.find(entry.name, entry.patient, split, bound=bool(entry.of_split))
     if found:
         if why := why_unread(found.name):
-            listing.unread.append(f"{entry.place}: {found.name!r} cannot be read. {why}.")
+            manifest.unread.append(f"{entry.place}: {found.name!r} cannot be read. {why}.")
         return str(found)
     assert isinstance(finder, Finder)
     split_folder = "" if os.path.dirname(entry.name) else entry.of_split  # splits reuse names
@@ -209,7 +208,7 @@ def _path(entry: Entry, listing: Listing) -> str:
         searched = f" in or below {finder.folder}"
         if namesake := finder.namesake(entry.name):
             searched += f" ({str(namesake.relative_to(finder.folder))!r} is another file)"
-    listing.missing[path] = (
+    manifest.missing[path] = (
         f"{entry.place}: no photograph {entry.name!r}{searched}. "
         "Put it there, correct the name, or delete the row."
     )

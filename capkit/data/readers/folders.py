@@ -1,21 +1,87 @@
-"""Which of a folder's files are its label tables, and which split each is for."""
+"""What a folder holds: a folder of photographs for each grade, or its label tables."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from capkit.data.columns import PREDICTED, AmbiguousHeaderError, Named
-from capkit.data.finder import Finder
-from capkit.data.listing import Entry, entries_of
-from capkit.data.names import folded, plain, split_within
-from capkit.data.photographs import is_hidden
-from capkit.data.scales import is_ungraded
-from capkit.data.tables import TABLES, NoHeaderError, Table, first_cells, joined, read_table
+from capkit.data.readers.columns import PREDICTED, AmbiguousHeaderError, Named
+from capkit.data.readers.files import (
+    Finder,
+    is_derived,
+    is_hidden,
+    photographs_in,
+    unpacking_advice,
+)
+from capkit.data.readers.manifest import Entry, Manifest, ScaleReader, entries_of, manifest_of
+from capkit.data.readers.pictures import OTHER_PICTURES, PICTURES, READ, SUFFIXES
+from capkit.data.readers.tables import TABLES, NoHeaderError, Table, first_cells, joined, read_table
+from capkit.data.readers.text import file_stem, plain, split_named, split_within
+from capkit.data.scales import found_scale, is_ungraded
 from capkit.utils.messages import some_of
 
 MOST_TABLES = 20  # any more are notes on single photographs
 FEWEST_PLACEHOLDERS = 20
+# Numbered, but not grades.
+BATCHES = r"(batch|part|images?|set|fold|site|visit|day|week|patient|subject|case|pt?) \d+|\d{3,}"
+
+
+def read_folders(
+    root: Path, reader: ScaleReader, ungraded: Sequence[object], splits: bool
+) -> Manifest:
+    """root/grade/… or root/split/grade/…, perhaps inside a wrapper folder."""
+    pictures = photographs_in(root, PICTURES)
+    files = [path for path in pictures if path.suffix.lower() not in OTHER_PICTURES]
+    others = [path.name for path in pictures if path.suffix.lower() in OTHER_PICTURES]
+    places = [path.relative_to(root).parts[:-1] for path in files]
+    while places and all(len(place) > 1 and place[0] == places[0][0] for place in places):
+        places = [place[1:] for place in places]
+    tops = {place[0]: split_within(place[0]) for place in places if len(place) > 1}
+    split_folders = any(map(split_named, tops)) or (len(tops) > 1 and all(tops.values()))
+    depth = 1 if split_folders else 0  # of the grades' folders
+    entries, loose, derived = [], [], []
+    for path, place in zip(files, places, strict=True):
+        if len(place) <= depth:
+            loose.append(path.name)
+        elif any(map(is_derived, place[depth + 1 :])) or _is_sidecar(path):
+            derived.append(path.name)
+        else:
+            split = (tops[place[0]] or place[0]) if split_folders and splits else None
+            entries.append(
+                Entry(f"The folder {path.parent}", path.name, path, {"dr": place[depth]}, split)
+            )
+
+    names = sorted({entry.grades["dr"] for entry in entries})
+    deeper = [place[depth + 1] for place in places if len(place) > depth + 1]
+    worded = [name for name in found_scale(deeper).grades if not re.search(r"\d", name)]
+    if len(names) < 2 or all(map(split_named, names)):
+        why = f"Convert {some_of(others)} to {READ}." if others else unpacking_advice(root)
+        raise ValueError(
+            f"{root} has neither a label table nor a folder of photographs for each grade. "
+            f"{why or 'Add a table with the columns image and grade.'}"
+        )
+    batches = all(re.fullmatch(BATCHES, plain(name)) for name in names)
+    if reader is found_scale and (len(worded) > 1 or batches):
+        raise ValueError(
+            f"The folders of {root} ({some_of(names)}) do not look like grades. If they are, list "
+            "them in grades=. If not, load a label table, or the folder of the grades' folders."
+        )
+    manifest = manifest_of(entries, {"dr": reader}, ungraded=ungraded)
+    manifest.faults = list(dict.fromkeys(manifest.faults))  # once a folder, not once a file
+    manifest.notes[:0] = ["Grades are the folders' names.", *manifest.scale_notes()]
+    reasons = {"in no grade's folder": loose, "masks or previews": derived, f"not {READ}": others}
+    for why, left in reasons.items():
+        if left:
+            manifest.notes.append(f"Pictures left out as {why}: {len(left)} ({some_of(left)}).")
+    return manifest
+
+
+def _is_sidecar(path: Path) -> bool:
+    """Such as 7_mask.png beside 7.jpg."""
+    parts = re.fullmatch(r"(.+)[ _.-]([A-Za-z]+)(_\d)?", path.stem)
+    if not parts or not is_derived(parts[2]):
+        return False
+    return any(path.with_name(parts[1] + suffix).exists() for suffix in (path.suffix, *SUFFIXES))
 
 
 @dataclass
@@ -87,8 +153,8 @@ class Layout:
         splits: dict[str, set[str]] = {}
         for path in lists:
             for name in first_cells(path):
-                splits.setdefault(_stem(name), set()).add(self.split_of(path) or "")
-        found = [splits.get(_stem(entry.name), set()) for entry in entries]
+                splits.setdefault(file_stem(name), set()).add(self.split_of(path) or "")
+        found = [splits.get(file_stem(entry.name), set()) for entry in entries]
         if len(set().union(*found)) > 1:
             for entry, its in zip(entries, found, strict=True):
                 entry.split = (
@@ -135,7 +201,3 @@ def _read_into(layout: Layout, files: list[Path], named: Named, sheet: str | Non
             predictions = isinstance(error, AmbiguousHeaderError) and "dr_p0" in error.header
             if not predictions:
                 layout.refusals[path] = error
-
-
-def _stem(name: str) -> str:
-    return folded(Path(name.replace("\\", "/")).stem)

@@ -112,6 +112,16 @@ def test_dicom_grey_is_windowed_and_inverted(twin, tmp_path):
     assert_like(write_dicom(path, values.astype("u2") + 500, "MONOCHROME2", 16, **window), values)
 
 
+def test_a_dicom_window_may_be_a_sigmoid(twin, tmp_path):
+    values, window = grey(twin), {"WindowCenter": 100, "WindowWidth": 80}
+    path = write_dicom(
+        tmp_path / "a.dcm", values, "MONOCHROME2", VOILUTFunction="SIGMOID", **window
+    )
+    shown = 255 / (1 + np.exp(-4 * (values - 100.0) / 80))  # DICOM PS3.3, C.11.2.1.3.1
+    assert_like(path, shown.round().astype("u1"))
+    assert prepare(path, 48).revised
+
+
 def test_dicom_that_wraps_a_jpeg_as_cameras_do(twin, tmp_path):
     jpeg, file = io.BytesIO(), pydicom.dcmread(write_dicom(tmp_path / "a.dcm", twin))
     Image.fromarray(twin).save(jpeg, "JPEG", subsampling=1)

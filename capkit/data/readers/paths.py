@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from functools import lru_cache
 from itertools import takewhile
 
-from capkit.data.listing import Listing
-from capkit.data.names import folded, plain, split_named, split_within
+from capkit.data.readers.manifest import Manifest
+from capkit.data.readers.text import folded, plain, split_named, split_within
 
 EYES = {
     **dict.fromkeys(("left", "os", "l", "le"), "left"),
@@ -18,13 +18,13 @@ BY_CHANCE = ("l", "le", "r", "re")  # any name may hold one of these
 MOST_OF_A_PATIENT = 50
 
 
-def add_split(listing: Listing) -> None:
+def add_split(manifest: Manifest) -> None:
     """Keep a split such as train/1.jpg and test/2.jpg, as the files lie or as the rows have it."""
-    paths = listing.table["path"].tolist()
-    present = [path for path in paths if path not in listing.missing]
+    paths = manifest.table["path"].tolist()
+    present = [path for path in paths if path not in manifest.missing]
     within = lru_cache(maxsize=None)(split_within)
     on_disk = _below_common(present)
-    as_written = _below_common([listing.written[path] for path in paths])
+    as_written = _below_common([manifest.written[path] for path in paths])
     for keys, places in (
         (paths, [parts[:-1] for parts in as_written]),
         (present, [parts[:-1] for parts in on_disk]),
@@ -33,15 +33,15 @@ def add_split(listing: Listing) -> None:
         splits = [next(filter(None, map(within, parts[::-1])), None) for parts in places]
         if None not in splits and "train" in splits and len(set(splits)) > 1:
             given = dict(zip(keys, splits, strict=True))
-            listing.table.insert(1, "split", [given.get(path, "train") for path in paths])
-            listing.notes.append("The split is the one in the paths. split=False has one made.")
+            manifest.table.insert(1, "split", [given.get(path, "train") for path in paths])
+            manifest.notes.append("The split is the one in the paths. split=False has one made.")
             return
 
     named = lru_cache(maxsize=None)(split_named)
     stated = [set(filter(None, map(named, parts[:-1]))) for parts in on_disk]
     if {"test"} in stated and set() in stated:
         tested, other = (present[stated.index(splits)] for splits in ({"test"}, set()))
-        listing.faults.append(
+        manifest.faults.append(
             f"Some photographs are in a test folder, as {tested}, and {stated.count(set())} in no "
             f"split's, as {other}. Add a split column, or pass split=False to have a split made."
         )
@@ -55,20 +55,20 @@ def _below_common(paths: Sequence[str]) -> list[list[str]]:
     return [path[shared:] for path in parts]
 
 
-def add_patients(listing: Listing) -> bool:
-    """Take 10_left.jpg and 10_right.jpg for one patient's. False if the paths name no patients."""
-    paths = _below_common(listing.table["path"].tolist())
+def add_patients(manifest: Manifest) -> None:
+    """Take 10_left.jpg and 10_right.jpg for one patient's."""
+    paths = _below_common(manifest.table["path"].tolist())
     patients = _by_word(paths) or _by_eyes(paths)
     if not patients:
-        return False
-    listing.table["patient"] = patients
+        manifest.notes.append("No patients are known. If a column has them, name it with patient=.")
+        return
+    manifest.table["patient"] = patients
     first = next(at for at, patient in enumerate(patients) if patient)
     unnamed = f" Photographs that name none: {patients.count('')}." if "" in patients else ""
-    listing.notes.append(
+    manifest.notes.append(
         f"Patients are read from the paths, as {patients[first]!r} from {'/'.join(paths[first])}. "
         f"patient= names a column instead, and patient=False none.{unnamed}"
     )
-    return True
 
 
 def _by_word(paths: list[list[str]]) -> list[str]:

@@ -1,0 +1,1 @@
+"""What reads label tables, folders, picture files and the published data sets."""
