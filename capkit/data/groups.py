@@ -1,12 +1,12 @@
 """Rows that must stay together, such as a patient's photographs and all copies of them."""
 
 from collections.abc import Iterable
+from itertools import chain
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
+from scipy.cluster.hierarchy import DisjointSet
 
 
 def joined_groups(
@@ -17,11 +17,11 @@ def joined_groups(
     Each grouping has a label for every row. Rows are in one group if any grouping gives them one
     label, if they are among `pairs`, or if a chain of these joins them. A missing label joins none.
     """
-    firsts = [_first_alike(labels) for labels in groupings]
-    links = [np.column_stack([np.arange(len(first)), first]) for first in firsts]
-    ends = np.concatenate([*links, np.array(list(pairs), int).reshape(-1, 2)]).T
-    graph = coo_array((np.ones(ends.shape[1]), tuple(ends)), shape=(len(firsts[0]),) * 2)
-    return _first_alike(connected_components(graph, directed=False)[1])
+    firsts = [_first_alike(labels).tolist() for labels in groupings]
+    groups = DisjointSet(range(len(firsts[0])))
+    for a, b in chain(*map(enumerate, firsts), pairs):
+        groups.merge(a, b)
+    return _first_alike([groups[row] for row in range(len(groups))])
 
 
 def _first_alike(labels: ArrayLike) -> NDArray[np.int64]:

@@ -10,7 +10,6 @@ import zlib
 from pathlib import Path
 from zipfile import BadZipFile, ZipFile
 
-import xlrd
 from python_calamine import CalamineError, CalamineWorkbook
 
 from capkit.data.readers.text import cell_text
@@ -47,12 +46,12 @@ def read_sheets(path: Path, only: str | None) -> dict[str, list[list[str]]]:
                     sheet = book.get_sheet_by_name(name)
                     sheets[name] = [list(map(cell_text, row)) for row in sheet.to_python(False)]
                     merges[name] = sheet.merged_cell_ranges or ()
-        if not zipped:
-            _add_errors_of_xls(path, sheets)
-    except (CalamineError, BadZipFile, zlib.error, xlrd.XLRDError) as error:
+    except (CalamineError, BadZipFile, zlib.error) as error:
         raise ValueError(f"Cannot read the workbook {path}: {error}. Save it again.") from error
     if not sheets:
         raise unknown_name("sheet", only, names)
+    if not zipped:
+        _add_errors_of_xls(path, sheets)
     for name, rows in sheets.items():
         for (top, column), (bottom, _) in merges[name]:
             for cells in rows[top + 1 : bottom + 1]:
@@ -74,7 +73,12 @@ def _retyped(path: Path) -> io.BytesIO:
 
 
 def _add_errors_of_xls(path: Path, sheets: dict[str, list[list[str]]]) -> None:
-    book = xlrd.open_workbook(path, logfile=io.StringIO(), ignore_workbook_corruption=True)
+    import xlrd
+
+    try:
+        book = xlrd.open_workbook(path, logfile=io.StringIO(), ignore_workbook_corruption=True)
+    except xlrd.XLRDError as error:
+        raise ValueError(f"Cannot read the workbook {path}: {error}. Save it again.") from error
     for sheet in book.sheets():
         for texts, cells in zip(sheets.get(sheet.name, []), sheet.get_rows(), strict=False):
             for column, cell in enumerate(cells):
