@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.cluster.hierarchy import DisjointSet
 
+from capkit.data.groups import joined_groups
 from capkit.evaluation.bootstrap import interval, nadeau_bengio, resamples
 from capkit.evaluation.scores import Floats, mean_of_defined, weighted_recall, weighted_scores
 from capkit.runs.folder import PREDICTIONS
@@ -76,7 +76,8 @@ def _summaries(
     if not 0 < level < 1:
         raise ValueError(f"level must lie between 0 and 1, not {level}.")
     both = [*new, *old]
-    weights = resamples(_joined([one.gradings[0]["group"] for one in both]))
+    # Photographs that any run keeps together are resampled together for all.
+    weights = resamples(joined_groups(*(one.gradings[0]["group"] for one in both)))
     folds = {len(one.runs) for one in both}
     in_folds = max(folds) > 1 and new[0].runs["split"].iloc[0] == "test"
     by_fold = in_folds and len(folds) == 1
@@ -136,16 +137,6 @@ def _grading(run: Path, split: str) -> pd.DataFrame:
     numbers = _read(run / GROUPS, split)["group"] if known else range(len(table))
     groups = [f"{run.name}/{number}" for number in numbers]
     return _without_place(table).assign(run=run.name, group=groups)
-
-
-def _joined(groupings: Sequence[pd.Series]) -> list[int]:
-    """Photographs that any run keeps together are resampled together for all."""
-    groups = DisjointSet(range(len(groupings[0])))
-    for grouping in groupings:
-        first: dict[str, int] = {}
-        for row, group in enumerate(grouping):
-            groups.merge(row, first.setdefault(group, row))
-    return [groups[row] for row in range(len(groups))]
 
 
 def _without_place(table: pd.DataFrame) -> pd.DataFrame:
