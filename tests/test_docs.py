@@ -56,3 +56,13 @@ def test_links_within_the_project_lead_somewhere(page):
             headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
             slugs = [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
             assert anchor in slugs, link
+
+
+def test_the_readmes_five_lines_train_the_kit():
+    (lines,) = re.findall(r"```py\n(.*?)```", PAGES[0].read_text(encoding="utf-8"), re.DOTALL)
+    grades = torch.arange(5)
+    inputs = torch.randn(5, 3, 64, 64)
+    encoder = torch.nn.Sequential(torch.nn.Conv2d(3, 4, 32, stride=32), torch.nn.Flatten())
+    names = {"encoder": encoder, "loader": [(inputs, grades)], "inputs": inputs}
+    exec(lines, names)
+    assert names["probabilities"].argmax(1).equal(grades) and names["rebuilt"].shape == inputs.shape

@@ -124,7 +124,7 @@ def test_a_run_trains_and_predicts_with_it(quick, frozen):
 @pytest.mark.parametrize("frozen", [False, True])
 def test_a_run_stored_without_it_keeps_imagenets_and_resumes(quick, tmp_path, monkeypatch, frozen):
     with monkeypatch.context() as earlier:
-        earlier.setattr(frozen, "normalisation_of", lambda _: IMAGENET)
+        earlier.setattr(stems, "normalisation_of", lambda _: IMAGENET)
         expected = quick(frozen=frozen, **HALVES).predictions
         with pytest.raises(KeyboardInterrupt):
             quick(frozen=frozen, out=tmp_path, on_epoch=stop, **HALVES)
