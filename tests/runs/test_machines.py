@@ -17,7 +17,7 @@ from typer.testing import CliRunner
 import capkit
 from capkit.cli import app
 from capkit.data import cache
-from capkit.runs import checkpoints
+from capkit.runs import checkpoints, stems
 from capkit.runs.folder import RunFolder
 from capkit.zoo.encoders import IMAGENET, Tiny, normalisation_of
 

@@ -133,7 +133,8 @@ def claims(scale: Scale) -> list[dict]:
 def curves(scale: Scale) -> Iterator[dict]:
     """DR scores at home and away as training goes on, averaged over an arm's runs."""
     for arm in scale.arms:
-        history = pd.concat(record.history for record in scale.records if record.job.arm == arm)
+        repeats = [scale.repeats[arm, seed] for seed in scale.seeds(arm)]
+        history = pd.concat(record.history for repeat in repeats for record in repeat)
         if "away_dr_qwk" in history:
             means = history.dropna(subset="away_dr_qwk").groupby("epoch").mean()
             for epoch, part in product(means.index, ("home", "away")):
