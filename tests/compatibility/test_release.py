@@ -16,9 +16,6 @@ user = SimpleNamespace(**runpy.run_path(Path(__file__).with_name("user.py")))
 FIRST, SECOND = RELEASES = user.FIRST, user.SECOND
 LESSONS = {FIRST: 11, SECOND: 12}
 RELEASED_ENCODER, PRESENT_ENCODER = "resnet50.a1_in1k", "resnet50.tv_in1k"
-FORGOTTEN = pytest.mark.xfail(
-    raises=ValueError, strict=True, reason="an adapted run does not hand the encoder on"
-)
 # An earlier release's record of the user's code cannot be compared, and training again says so.
 pytestmark = pytest.mark.filterwarnings("ignore:.*cannot tell whether")
 
@@ -131,7 +128,7 @@ class TestThePaperPresetsEarlierEncoder:
         assert epochs == [2] and resumed.config["settings"]["encoder"] == RELEASED_ENCODER
         assert_alike(resumed.predictions, capkit.open_run(paper / "finished").predictions)
 
-    @pytest.mark.parametrize("adaptations", [1, pytest.param(2, marks=FORGOTTEN)])
+    @pytest.mark.parametrize("adaptations", [1, 2])
     def test_a_run_starts_from_it(self, paper, adaptations):
         first = paper / "finished"
         for _ in range(adaptations):
