@@ -16,10 +16,12 @@ from capkit.runs.folder import FAMILIAR, RunFolder
 from capkit.runs.inputs import Inputs
 from capkit.runs.pictures import Pictures
 from capkit.runs.predictions import prediction_table
+from capkit.runs.split import Split
 from capkit.runs.stems import FrozenStem, Stem
 from capkit.utils.messages import memory_advice, some_of
 from capkit.zoo.encoders import placed_copy
 
+FEWEST_FAMILIAR = 50  # validation eyes that can stand for the training set
 LITTLE_MEMORY = (
     "Close other programs, or give fewer or smaller photographs at a time. If it was a GPU's "
     "memory, set CAPKIT_DEVICE=cpu."
@@ -75,21 +77,31 @@ def with_remarks(
     return table
 
 
-def write_familiar(
-    folder: RunFolder, grader: Grader, photographs: Photographs, inputs: Inputs, rows: Tensor
-) -> None:
-    """Keep what `predict` needs in order to tell that a picture is unlike the training `rows`."""
-    stem, method = grader.stem, grader.method
+def grade_held_out(grader: Grader, split: Split, inputs: Inputs) -> tuple[Tensors, Familiar]:
+    """The outputs for validation and test, and a summary of what is familiar."""
+    stem, method, held_out = grader.stem, grader.method, split.rows("validation", "test")
+    with _embeddings(stem, method) as graded:
+        outputs = evaluate(method, inputs.batches(held_out))
+    # An encoder takes seconds over the training eyes, and has just passed over the validation eyes.
+    reuse = not isinstance(stem, FrozenStem) and sum(map(len, graded)) == len(held_out)
+    reuse = reuse and len(split.rows("validation")) >= FEWEST_FAMILIAR
 
-    def embed(these: Photographs, rows: Tensor) -> list[Tensor]:
-        fed = (
-            inputs if these is photographs else stem.inputs(these, next(method.parameters()).device)
-        )
+    def embed(photographs: Photographs, rows: Tensor) -> list[Tensor]:
+        fed = inputs
+        if photographs is not split.photographs:
+            fed = stem.inputs(photographs, next(method.parameters()).device)
+        elif reuse:
+            return [torch.cat(graded)[torch.isin(held_out, rows)]]
         with _embeddings(stem, method) as embeddings:
             evaluate(method, fed.batches(rows))
         return embeddings
 
-    limits = asdict(summarise(photographs, rows, embed))
+    rows = split.rows("validation" if reuse else "train")
+    return outputs, summarise(split.photographs, rows, embed)
+
+
+def write_familiar(folder: RunFolder, familiar: Familiar) -> None:
+    limits = asdict(familiar)
     folder.write_tensors(FAMILIAR, {"centres": limits.pop("centres")}, limits)
 
 

@@ -19,7 +19,7 @@ from capkit.data.catalogue import load
 from capkit.data.dataset import Dataset
 from capkit.evaluation import score
 from capkit.loop import History
-from capkit.method import Method, Setup, evaluate
+from capkit.method import Method, Setup, Tensors
 from capkit.runs import folder as files
 from capkit.runs import identity
 from capkit.runs.checkpoints import Checkpoints
@@ -27,7 +27,7 @@ from capkit.runs.checks import declared
 from capkit.runs.config import Config, configure
 from capkit.runs.devices import device_name
 from capkit.runs.folder import RunFolder
-from capkit.runs.grader import Grader, write_familiar
+from capkit.runs.grader import Grader, grade_held_out, write_familiar
 from capkit.runs.hardware import Hardware, find_hardware
 from capkit.runs.inputs import Inputs
 from capkit.runs.leaks import trained_on
@@ -237,8 +237,9 @@ def train_run(
                 run = Run(folder, config.method, stem, settings.device)
                 if is_first:
                     kept = Grader(stem, placed_copy(run.method, device), tuple(grades))
-                    write_familiar(folder, kept, photographs, inputs, training)
-                    _score(folder, kept.method, inputs, split.table)
+                    outputs, familiar = grade_held_out(kept, split, inputs)
+                    write_familiar(folder, familiar)
+                    _score(folder, kept.method, outputs, split.table)
             hardware.wait()
     return run
 
@@ -316,10 +317,9 @@ def _fit(
         trainer.fit_examples(examples, config.seed, history, after_epoch, bar.update)
 
 
-def _score(folder: RunFolder, method: Method, inputs: Inputs, table: pd.DataFrame) -> None:
-    """Grade the held-out splits with the saved weights, in float32, as `Run.predict` would."""
+def _score(folder: RunFolder, method: Method, outputs: Tensors, table: pd.DataFrame) -> None:
+    """Store the held-out `outputs`, which are of the saved weights and in float32."""
     held_out = table[table["split"] != "train"]
-    outputs = evaluate(method, inputs.batches(torch.tensor(held_out.index)))
     truth = held_out.rename(columns={task: f"true_{task}" for task in method.setup.tasks})
     predicted = prediction_table(method.probabilities(outputs))
     predictions = pd.concat([truth.reset_index(drop=True), predicted], axis=1)

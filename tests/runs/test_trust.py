@@ -14,6 +14,7 @@ from typer.testing import CliRunner
 import capkit
 from capkit.cli import app
 from capkit.clinic.doubts import UNFAMILIAR
+from capkit.zoo.encoders import Encoder
 
 pytestmark = pytest.mark.filterwarnings("ignore:Found no retina's edge")
 
@@ -86,6 +87,21 @@ def test_a_picture_unlike_the_training_set_is_marked_and_held_out_eyes_are_not(
 def test_a_run_on_dim_soft_knees_takes_knees_and_marks_eyes(quick, knees, spoilt, frozen):
     run = quick(data=knees, frozen=frozen, size=96)
     assert marks(run, [knee(100), knee(101), spoilt[0]]) == ["", "", UNFAMILIAR]
+
+
+def test_enough_validation_eyes_stand_for_the_training_set(quick, knees, monkeypatch):
+    graded, stages = [], Encoder.stages
+
+    def counted(encoder, images):
+        graded.append(0 if encoder.training else len(images))
+        return stages(encoder, images)
+
+    monkeypatch.setattr(Encoder, "stages", counted)
+    data = capkit.load("simulated", n=120)
+    run = quick(data=data, size=96, validation_fraction=0.6, on_epoch=lambda _: graded.clear())
+    assert sum(graded) == len(run.predictions) + 8 + 1  # the noise, and a trial of the encoder
+    assert all(UNFAMILIAR in mark for mark in marks(run, knees.table["path"][:8]))
+    assert marks(run, data.table["path"]).count("") >= 118
 
 
 def test_the_folder_keeps_a_few_averages_and_no_picture(run):
