@@ -265,7 +265,7 @@ class CapWae(Method):
         return evaluate(self, in_batches(inputs, self))["latent"]
 
     def decode(self, z: Tensor) -> Tensor:
-        """What the decoder draws (n, *input_shape) from latents `z`, in the same way."""
+        """What the decoder draws from latents `z`, in the inputs' shape and in the same way."""
         check_shape("z", z, (self.latent_dim,))
         return evaluate(self.eval().decoder, in_batches(z, self))
 

@@ -128,7 +128,7 @@ class Method(nn.Module):
 
         Parameters
         ----------
-        inputs : Tensor of shape (n, *input_shape)
+        inputs : Tensor of shape (n, …)
 
         Returns
         -------
