@@ -12,8 +12,8 @@ from capkit.data.splits import hold_out
 
 FOLDS, REPEATS = 5, 5
 PATIENCE = 7  # CAP-WAE §4.2 counts it in epochs, so a shorter run does not shorten it
-EPOCHS = 40
-IN_FOLDS = {"encoder": "resnet18.tv_in1k", "epochs": EPOCHS}
+EPOCHS = 20
+IN_FOLDS = {"encoder": "resnet18.tv_in1k", "size": 128, "epochs": EPOCHS}
 EARLY = 0.2  # the share of a run from which Che et al.'s Fig. 3b is judged
 
 CAP_WAE_ARMS = ("cap-wae", "balanced-ce")

@@ -79,7 +79,7 @@ class Watcher:
         if self.is_first and arm in ("daw", "ce") and (done == 1 or self.is_due(done, 20)):
             parts["train"] = "train"  # the order in which eyes are learned
             kept.add("train")
-        if arm in ("joint", "ce", "detach-daw") and (done <= 2 or self.is_due(done, 10)):  # Fig. 3b
+        if arm in ("joint", "ce", "detach-daw") and (done == 1 or self.is_due(done, 5)):  # Fig. 3b
             parts |= {"home": "test", "away": other_clinic()}
             if done == round(EARLY * self.epochs) and arm != "detach-daw":
                 kept |= {"home", "away"}
