@@ -31,15 +31,26 @@ from capkit.plots.style import SERIES, name_ticks
 HEADING_INCHES = 0.3
 WIDE: dict[str, Any] = {"style": {"description_width": "initial"}}  # cuts no control's name short
 NOTE = "This is a still picture. To get its sliders, run the notebook down to this cell."
+WAITING = "Waiting for the kernel: the controls take effect once the running cells have finished."
 # JupyterLab saves a widget as a mere reference, which shows as an error once its kernel is gone.
 # So the still picture hides while its widget lives, and otherwise hides what is left of the widget.
 # An untrusted notebook gets neither widgets nor styles, and shows the widget's plain text instead.
+# A kernel hears no slider while it runs cells, so only the page can say so. JupyterLab's indicator
+# is busy during a redraw too, but its tooltip has a second line only when it is counting cells.
 STILL = Template("""<style>
 body:has(.capkit-live-$id:not(.jupyter-widgets-disconnected)) .capkit-still-$id,
 .capkit-live-$id.jupyter-widgets-disconnected,
 .jp-OutputArea-child:has(+ * .capkit-still-$id) .jp-OutputArea-output:not(:has(*))
 { display: none !important }
 .capkit-still-$id p { display: block !important }
+.capkit-live-$id { position: relative }
+.jp-NotebookPanel:has(.jp-Notebook-ExecutionIndicator[data-status=busy] span + span)
+.capkit-live-$id::after {
+  content: "$waiting"; position: absolute; top: 50%; left: 10%; max-width: 70%;
+  padding: 0.6em 1em; border-radius: 0.4em; color: white; background: #b04e00;
+  pointer-events: none; animation: capkit-waiting 0.5s step-end;
+}
+@keyframes capkit-waiting { from { opacity: 0 } }
 </style><div class="capkit-still-$id"><p style="display: none"><em>$note</em></p>
 <img alt="$values" src="data:image/png;base64,$png"></div>""")
 
@@ -150,7 +161,8 @@ class Explorer(ipywidgets.VBox):
 
     def _still_bundle(self) -> dict[str, str]:
         png, values = b64encode(self.image.value).decode(), self._heading.get_text()
-        page = STILL.substitute(id=self.model_id, png=png, values=escape(values), note=NOTE)
+        words = {"values": escape(values), "note": NOTE, "waiting": WAITING}
+        page = STILL.substitute(words, id=self.model_id, png=png)
         return {"text/html": page, "image/png": png, "text/plain": f"An explorer at {values}"}
 
     def _ipython_display_(self) -> None:

@@ -14,6 +14,7 @@ import pytest
 from playwright.sync_api import expect
 
 from capkit.course.lessons import find_lesson
+from capkit.explorers.explorer import WAITING
 
 pytestmark = pytest.mark.browser
 PATIENCE = 240_000  # ms
@@ -21,7 +22,10 @@ PATIENCE = 240_000  # ms
 
 @pytest.fixture
 def lab(tmp_path):
-    """Gives the address of a lesson, set to the smoke preset, with more cells at its end."""
+    """Gives the address of a lesson, set to the smoke preset, with more cells at its end.
+
+    With `alone`, the lesson's own cells are left out.
+    """
     with socket.create_server(("127.0.0.1", 0)) as free:
         port, token = free.getsockname()[1], uuid.uuid4().hex
     settings = tmp_path / "settings/@jupyterlab/notebook-extension/tracker.jupyterlab-settings"
@@ -37,11 +41,12 @@ def lab(tmp_path):
         [sys.executable, "-m", "capkit", "lab", tmp_path / "lessons", *options], env=env
     )
 
-    def address(number, *more):
+    def address(number, *more, alone=False):
         lesson = tmp_path / "lessons" / find_lesson(number).name
         text = lesson.read_text(encoding="utf-8")
         notebook = nbformat.reads(text.replace(r"PRESET = \"laptop", r"PRESET = \"smoke"), 4)
-        notebook.cells += [nbformat.v4.new_code_cell(cell) for cell in more]
+        own = [] if alone else notebook.cells
+        notebook.cells = own + [nbformat.v4.new_code_cell(cell) for cell in more]
         nbformat.write(notebook, lesson)
         return f"http://127.0.0.1:{port}/lab/tree/{lesson.name}?token={token}"
 
@@ -122,3 +127,39 @@ def test_sliders_move_the_picture_and_a_reopened_lesson_keeps_it(lab, page, tmp_
     expect(page.locator(".jp-OutputArea").last.locator("img")).to_be_visible()  # the curves
     explorers[-1].scroll_into_view_if_needed()
     page.screenshot(path=tmp_path / "reopened.png")
+
+
+# An explorer whose redraw, like the cell after it, lasts until the test makes a file.
+HELD = """import os, time
+from capkit.explorers.explorer import Explorer, Scene, slider
+from capkit.plots.style import panels
+
+def wait_for(file):
+    while not os.path.exists(file):
+        time.sleep(0.05)
+
+figure, _ = panels(2)
+Explorer(Scene(figure, lambda x: x and wait_for("drawn")), x=slider("x", 0, 0, 1))"""
+
+
+def test_an_explorer_says_that_it_waits_for_cells_but_not_for_itself(lab, page, tmp_path):
+    expect.set_options(timeout=PATIENCE)
+    page.goto(lab("03", HELD, 'wait_for("run")', 'print("The", "end.")', alone=True))
+    page.get_by_text("| Idle").wait_for()
+    command(page, "Run", "runmenu:run-all")
+    live, still = page.locator("[class*=capkit-live]"), page.locator("img[alt*=' = ']")
+    banner = "getComputedStyle(document.querySelector('[class*=capkit-live]'), '::after')"
+
+    live.locator(".noUi-handle").press("ArrowRight")
+    page.wait_for_function(f"{banner}.content.includes({WAITING!r}) && {banner}.opacity == 1")
+    page.screenshot(path=tmp_path / "waiting.png")
+
+    (tmp_path / "lessons/run").touch()
+    page.get_by_text("The end.").wait_for()
+    page.wait_for_function(f"{banner}.content == 'none'")
+    indicator = page.locator(".jp-Notebook-ExecutionIndicator")
+    expect(indicator).to_have_attribute("data-status", "busy")  # with the redraw
+    assert page.evaluate(f"{banner}.content") == "none"
+
+    (tmp_path / "lessons/drawn").touch()
+    expect(still).to_have_attribute("alt", "x = 0.1")  # the move was not lost
