@@ -120,7 +120,6 @@ class Explorer(ipywidgets.VBox):
 
     def _draw(self) -> None:
         values = {name: control.value for name, control in self.controls.items()}
-        stated = ",   ".join(_stated(name, control) for name, control in self.controls.items())
         figure = self._scene.figure
         for axis in figure.axes:
             axis.containers.clear()
@@ -132,12 +131,22 @@ class Explorer(ipywidgets.VBox):
             for artist in sorted(axis.get_children(), key=lambda artist: artist.get_zorder()):
                 if artist not in self._fixed:
                     axis.draw_artist(artist)
-        # A letter is about 0.6 of its size wide, so a long heading shrinks to fit.
-        size = min(10.5, 72 * figure.get_figwidth() / (0.6 * max(len(stated), 1)))
-        self._heading.set(text=stated, size=size)
-        figure.draw_artist(self._heading)
+        self._state_values()
         self._finished = self._canvas.copy_from_bbox(figure.bbox)
         self._publish()
+
+    def _state_values(self) -> None:
+        self._write_heading(",   ".join(_stated(*each) for each in self.controls.items()))
+
+    def _write_heading(self, words: str) -> None:
+        # A letter is about 0.6 of its size wide, so a long heading shrinks to fit.
+        size = min(10.5, 72 * self._scene.figure.get_figwidth() / (0.6 * max(len(words), 1)))
+        self._heading.set(text=words, size=size)
+        self._scene.figure.draw_artist(self._heading)
+
+    def _is_moving(self) -> bool:
+        """Whether another picture follows at once, so that this one need not be saved."""
+        return False
 
     def _mark(self, words: str) -> None:
         """Fade the last finished picture, which still states its values, and write across it."""
@@ -154,9 +163,11 @@ class Explorer(ipywidgets.VBox):
     def _publish(self) -> None:
         file = io.BytesIO()
         picture = Image.fromarray(np.asarray(self._canvas.buffer_rgba())).convert("RGB")
-        picture.save(file, "png", compress_level=1)
-        self.image.value = file.getvalue()
-        if self._still is not None:
+        kind = "jpeg" if self._is_moving() else "png"  # JPEG is several times as quick
+        picture.save(file, kind, compress_level=1, quality=92, subsampling=0)
+        with self.image.hold_sync():
+            self.image.format, self.image.value = kind, file.getvalue()
+        if self._still is not None and not self._is_moving():
             self._still.update(self._still_bundle(), raw=True)
 
     def _still_bundle(self) -> dict[str, str]:
