@@ -35,5 +35,6 @@ html_context = {"default_mode": "auto"}
 html_favicon = "icon.svg"
 html_math_renderer = "katex"
 html_css_files = ["katex/katex.min.css", "site.css"]
+html_js_files = [("site.js", {"defer": "defer"})]
 html_copy_source = False
 html_use_index = html_domain_indices = False

@@ -8,6 +8,7 @@ from typing import Any
 
 import explorers
 from docutils import nodes
+from PIL import Image
 from sphinx.application import Sphinx
 from sphinx.errors import ExtensionError
 from sphinx.writers.html5 import HTML5Translator
@@ -56,10 +57,21 @@ def keep_bars(app: Sphinx, _kind: str, _name: str, _: Any, _options: Any, lines:
     lines[:] = [code_or_bar.sub(lambda found: found[1] or r"\|", line) for line in lines]
 
 
-def link_pictures(app: Sphinx, _name: str, _template: str, context: Any, _page: Any) -> None:
-    """A phone shrinks a wide figure, so a tap opens it at its own size."""
-    picture = r'<img [^>]*src="([./]*_images/[^"]+)"[^>]*>'
-    context["body"] = re.sub(picture, r'<a href="\1">\g<0></a>', context.get("body", ""))
+def frame_pictures(app: Sphinx, _name: str, _template: str, context: Any, _page: Any) -> None:
+    """Give each figure a frame to scroll in on a phone, and a link to it at its own size."""
+    files = {name: app.srcdir / file for file, name in app.builder.images.items()}
+
+    def framed(picture: re.Match[str]) -> str:
+        attributes, address, name = picture.groups()
+        with Image.open(files[name]) as image:
+            width, height = image.size
+        # A moving picture is to be seen whole. A size keeps the page still as pictures arrive.
+        style = "" if name.endswith(".gif") else f' style="--width: {width}px"'
+        tag = f'<img loading="lazy" width="{width}" height="{height}" {attributes}>'
+        return f'<a class="picture" href="{address}"{style}>{tag}</a>'
+
+    pattern = r'<img ([^>]*src="([./]*_images/([^"]+))"[^>]*)>'
+    context["body"] = re.sub(pattern, framed, context.get("body", ""))
 
 
 def load_explorers(app: Sphinx, _name: str, _template: str, context: Any, _page: Any) -> None:
@@ -87,7 +99,7 @@ def setup(app: Sphinx) -> None:
     app.add_html_math_renderer("katex", (write_maths, None), (write_maths, None))
     app.connect("doctree-read", typeset, priority=400)  # before headings go into the contents
     app.connect("autodoc-process-docstring", keep_bars)
-    app.connect("html-page-context", link_pictures)
+    app.connect("html-page-context", frame_pictures)
     app.connect("html-page-context", load_explorers)
     app.connect("build-finished", mend_scripts)
     app.config.html_static_path.append(str(app.srcdir / "assets"))

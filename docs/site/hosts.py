@@ -1,10 +1,11 @@
-"""The buttons for Colab and Kaggle, and the copies of the lessons that they open.
+"""A lesson's buttons, to download it or open it in Colab or Kaggle, and the copies behind them.
 
 Either host takes one notebook from GitHub, and tells it nothing of where it came from. So the
 copies have the repository's address written in. The workflow pushes them to a branch of their own.
 """
 
 import re
+import shutil
 from pathlib import Path
 
 import nbformat
@@ -38,10 +39,20 @@ def opening(lesson: Path, host: str, repository: str) -> str:
     return f"{HOSTS[host]}{repository}/blob/{BRANCH}/{host.lower()}/{lesson.name}"
 
 
-def buttons(lesson: Path, repository: str) -> str:
+def buttons(lesson: Path, download: str, repository: str) -> str:
     """Plain links: the hosts' own badges would be requests to other sites."""
-    each = (f'<a href="{opening(lesson, host, repository)}">Open in {host}</a>' for host in HOSTS)
-    return f'<p class="hosts">{" ".join(each)}</p>'
+    links = [f'<a href="{download}" download>Download the notebook</a>']
+    for host in HOSTS if repository else ():
+        links.append(f'<a href="{opening(lesson, host, repository)}">Open in {host}</a>')
+    return f'<p class="hosts">{" ".join(links)}</p>'
+
+
+def write_download(lesson: Path, folder: Path, repository: str) -> None:
+    """Given the repository, the copy finds its diagrams and capkit from any folder."""
+    if repository:
+        nbformat.write(_copy(lesson, None, repository), folder / lesson.name)
+    else:
+        shutil.copy(lesson, folder)
 
 
 def write(folder: Path, repository: str) -> None:
@@ -51,9 +62,9 @@ def write(folder: Path, repository: str) -> None:
             nbformat.write(_copy(lesson, host, repository), folder / host.lower() / lesson.name)
 
 
-def _copy(lesson: Path, host: str, repository: str) -> nbformat.NotebookNode:
+def _copy(lesson: Path, host: str | None, repository: str) -> nbformat.NotebookNode:
     def address(target: Path, picture: bool) -> str:
-        if target in LESSONS:  # the next lesson opens where this one did
+        if host and target in LESSONS:  # the next lesson opens where this one did
             return opening(target, host, repository)
         path = target.relative_to(ROOT).as_posix()
         if picture:

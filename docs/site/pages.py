@@ -4,16 +4,17 @@ import ast
 import os
 import re
 import shutil
-import tomllib
 from base64 import b64decode
 from html import escape
 from pathlib import Path
 
+import exercises
 import explorers
 import hosts
 import nbformat
+import retinas
 from links import LESSONS, ROOT, relinked
-from pictures import described, parsed
+from pictures import described, parsed, shows_a_picture
 
 import capkit
 from capkit.explorers.explorer import NOTE
@@ -27,6 +28,9 @@ PROJECTOR = """\
 The pictures that move in [the course](index.md), large enough for a projector.
 Each one's lesson says what to look for.
 """
+STORED = """<p class="aside">This page shows a stored run, and its explorers work here.
+To run or change the code, open the notebook with
+<a href="../docs/install.html">capkit installed</a>.</p>"""
 
 
 def write(source: Path, repository: str) -> None:
@@ -38,6 +42,8 @@ def write(source: Path, repository: str) -> None:
     def text_for(page: Path, text: str) -> str:
         def address(target: Path, _picture: bool) -> str | None:
             path = target.relative_to(ROOT)
+            if target == explorers.HERE:  # site/explorers#NAME is that one's place on their page
+                return ""
             if target in pages:
                 copy = pages[target]
             elif target.is_file():  # Sphinx shows a picture, and offers any other for download
@@ -55,17 +61,21 @@ def write(source: Path, repository: str) -> None:
         _put(pages[page], text_for(page, page.read_text(encoding="utf-8")))
 
     gathered: dict[str, str] = {}
-    for lesson in LESSONS:
-        notebook = nbformat.read(lesson, as_version=4)
-        notebook.cells = _for_reading(notebook.cells)
+    notebooks = {lesson.name: nbformat.read(lesson, as_version=4) for lesson in LESSONS}
+    retinas.show_real(notebooks)
+    (source / "assets/notebooks").mkdir()
+    for lesson, notebook in zip(LESSONS, notebooks.values(), strict=True):
+        hosts.write_download(lesson, source / "assets/notebooks", repository)
+        download = f"../_static/notebooks/{lesson.name}"
+        notebook.cells = _for_reading(notebook.cells, download)
         for name, section in _place_pictures(notebook, lesson, source):
             gathered.setdefault(name, section)
         for cell in notebook.cells:
             if cell.cell_type == "markdown":
                 cell.source = text_for(lesson, cell.source)
-        if repository:
-            title, _, rest = notebook.cells[0].source.partition("\n")
-            notebook.cells[0].source = f"{title}\n\n{hosts.buttons(lesson, repository)}\n\n{rest}"
+        title, _, rest = notebook.cells[0].source.partition("\n")
+        buttons = hosts.buttons(lesson, download, repository)
+        notebook.cells[0].source = "\n\n".join([title, buttons, STORED, rest])
         nbformat.write(notebook, pages[lesson])
     jumps = " · ".join(f"[](#{name})" for name in gathered)
     _put(source / "explorers.md", "\n\n".join([PROJECTOR, jumps, *gathered.values()]))
@@ -89,29 +99,13 @@ def _manual() -> list[Path]:
     return sorted(found, key=lambda page: [*listed, page.name].index(page.name))
 
 
-def _for_reading(cells: list[nbformat.NotebookNode]) -> list[nbformat.NotebookNode]:
-    """A page cannot install capkit or check an answer, and need not show a sentence twice."""
-    reason = ""
+def _for_reading(cells: list[nbformat.NotebookNode], download: str) -> list[nbformat.NotebookNode]:
+    """A page cannot install capkit or run an answer, and need not show a sentence twice."""
+    cells = exercises.for_reading(cells, download)
     for cell in cells:
-        tags = cell.metadata.get("tags", [])
-        if "exercise" in tags:
-            cell.outputs = []  # "Not solved yet"
-            reason = _reason(cell.source)
-        elif "solution" in tags:
-            cell.source = cell.source.replace("</details>", f"{reason}\n\n</details>")
-        elif cell.cell_type == "code" and _is_mostly_prose(cell):
-            cell.metadata["tags"] = [*tags, "hide-input"]
+        if cell.cell_type == "code" and _is_mostly_prose(cell):
+            cell.metadata["tags"] = [*cell.metadata.get("tags", []), "hide-input"]
     return [cell for cell in cells if "install" not in cell.metadata.get("tags", [])]
-
-
-def _reason(exercise: str) -> str:
-    """What `choose` would say of the right answer, if the exercise is a choice."""
-    choice = re.search(r'choose\("(\w+)/([^"]+)"', exercise)
-    if not choice:
-        return ""
-    answers = (ROOT / f"notebooks/answers/{choice[1]}.toml").read_text(encoding="utf-8")
-    question = tomllib.loads(answers)[choice[2]]
-    return f"<p>{escape(' '.join(question[question['right']].split()))}</p>"
 
 
 def _is_mostly_prose(cell: nbformat.NotebookNode) -> bool:
@@ -136,7 +130,7 @@ def _place_pictures(
             continue
         call = re.search(r"explorers\.(\w+)\(.*\Z", cell.source.strip())
         if not call or call[1] not in explorers.NAMES:
-            if any("image/" in kind for each in cell.outputs for kind in each.get("data", ())):
+            if shows_a_picture(cell):
                 above = (c.source for c in notebook.cells[:number] if c.cell_type == "code")
                 alt = described(cell.source, heading, "\n".join(above))
                 cell.metadata["mystnb"] = {"image": {"alt": alt}}
@@ -149,7 +143,7 @@ def _place_pictures(
             file = f"stills/{lesson.name[:2]}-{number}.png"
             (source / "assets" / file).write_bytes(b64decode(output.data["image/png"]))
             alt = escape(f"{explorers.NAMES[name]}. {' '.join(output.data['text/plain'].split())}")
-            still = f'<img src="../_static/{file}" alt="{alt}">'
+            still = f'<img src="../_static/{file}" alt="{alt}" loading="lazy">'
         place = f'<div class="explorer" data-explorer="{name}">{still}</div>'
         cell.outputs.append(nbformat.v4.new_output("display_data", {"text/html": place}))
         large = place.replace('"explorer"', '"explorer projector"', 1).replace('"../', '"', 1)
@@ -182,7 +176,8 @@ def _write_assets(folder: Path) -> None:
     shutil.copytree(katex / "dist/fonts", folder / "katex/fonts", ignore=other_formats)
     for file in (katex / "dist/katex.min.css", katex / "LICENSE"):
         shutil.copy(file, folder / "katex")
-    shutil.copy(HERE / "site.css", folder)
+    for file in ("site.css", "site.js"):
+        shutil.copy(HERE / file, folder)
     (folder / "stills").mkdir()
     (folder / "explorers").mkdir()
     explorers.write_assets(folder / "explorers")

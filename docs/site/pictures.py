@@ -6,6 +6,9 @@ All three are read from the lesson, so that they cannot fall out of date.
 import ast
 import re
 from collections.abc import Iterator
+from itertools import zip_longest
+
+from nbformat import NotebookNode
 
 KINDS = {  # by capkit's function
     "activations": "photographs, with maps of where the model looks",
@@ -32,15 +35,28 @@ KINDS = {  # by capkit's function
     "screening": "a ROC curve, beside 1,000 screened people coloured by outcome",
     "weights_by_epoch": "each image's weight at each epoch, beside each grade's mean",
 }
-DRAWN = {
-    "bar": "a bar chart",
-    "barh": "a bar chart",
-    "hlines": "a chart of estimates with their intervals",
-    "scatterplot": "a scatter plot",
-    "swarmplot": "a dot plot",
+DRAWN = {  # by matplotlib's or seaborn's. The first that a cell uses names its picture.
+    "images": ("imshow",),
+    "a heat map": ("heatmap", "matshow", "pcolormesh"),
+    "a histogram": ("hist", "histplot", "stairs"),
+    "a bar chart": ("bar", "barh", "barplot"),
+    "a dot plot": ("stripplot", "swarmplot"),
+    "a scatter plot": ("scatter", "scatterplot"),
+    "a contour plot": ("contour", "contourf"),
+    "a chart of estimates with their intervals": ("errorbar", "hlines"),
+    "a line chart": ("plot", "lineplot", "step", "semilogx", "semilogy", "loglog", "kdeplot"),
 }
-LABELS = ("title", "xlabel", "ylabel")
+# Calls whose arguments, and keywords whose values, are written in the picture.
+WRITERS = ("title", "suptitle", "xlabel", "ylabel", "supxlabel", "supylabel")
+WRITERS += ("text", "annotate", "label", "legend", "caption", "key")
+LABELS = ("title", "xlabel", "ylabel", "label", "labels", "text")
 NOT_WORDS = ("colour", "row", "panel")  # these name columns, which the picture does not show
+MOST_WORDS = 12  # labels in one description
+Values = dict[str, list[ast.expr]]
+
+
+def shows_a_picture(cell: NotebookNode) -> bool:
+    return any("image/" in kind for output in cell.outputs for kind in output.get("data", ()))
 
 
 def parsed(code: str) -> ast.Module:
@@ -50,44 +66,82 @@ def parsed(code: str) -> ast.Module:
 
 def described(code: str, heading: str, earlier: str = "") -> str:
     """`earlier` is the code above, whose functions may do the drawing."""
-    tree = parsed(code)
+    tree, above = parsed(code), parsed(earlier)
     named = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
     tree.body += [
-        node
-        for node in parsed(earlier).body
-        if isinstance(node, ast.FunctionDef) and node.name in named
+        node for node in above.body if isinstance(node, ast.FunctionDef) and node.name in named
     ]
-    values = {
-        ast.unparse(node.targets[0]): node.value
-        for node in ast.walk(tree)
-        if isinstance(node, ast.Assign)
-    }
-    kind, words = "a chart", []
-    for call in ast.walk(tree):
-        if not (isinstance(call, ast.Call) and isinstance(call.func, ast.Attribute)):
-            continue
-        name = call.func.attr
-        if ast.unparse(call.func.value).endswith(("plots", "explorers")):
-            kind = KINDS.get(name, kind)
+    values = _values(above) | _values(tree)
+    calls = [node for node in ast.walk(tree) if isinstance(node, ast.Call)]
+    ours, used, words = "", set(), []
+    for call in sorted(calls, key=lambda call: (call.lineno, call.col_offset)):
+        owner, _, name = ast.unparse(call.func).rpartition(".")
+        used.add(name)
+        if owner.endswith(("plots", "explorers")):
+            ours = KINDS.get(name, ours)
             given = call.args + [each.value for each in call.keywords if each.arg not in NOT_WORDS]
-        elif ast.unparse(call.func) == "capkit.audit":  # its report draws itself
-            kind, given = KINDS["audit"], []
-        elif name.removeprefix("set_") in LABELS:
-            given = call.args
+        elif (owner, name) == ("capkit", "audit"):  # its report draws itself
+            ours, given = KINDS["audit"], []
         else:
-            kind = DRAWN.get(name, kind)
             given = [each.value for each in call.keywords if each.arg in LABELS]
-        for node in given:
-            words += _words(values.get(ast.unparse(node), node))
-    labels = ", ".join(f"“{word}”" for word in dict.fromkeys(words) if word)
+            if name.removeprefix("set_") in WRITERS:
+                given = call.args + given
+        words += [word for node in given for word in _words(node, values)]
+    kind = ours or next((kind for kind, names in DRAWN.items() if used & {*names}), "a chart")
+    words = [word for word in dict.fromkeys(words) if re.search(r"[^\W\d]", word)]
+    labels = ", ".join(f"“{word}”" for word in words[:MOST_WORDS])
     kind = kind[0].upper() + kind[1:]
     return f"{kind}{labels and f', labelled {labels}'}. It belongs to “{heading}”."
 
 
-def _words(node: ast.expr | None) -> Iterator[str]:
-    """A string that is written out in full, or such keys of a dictionary."""
-    if isinstance(node, ast.Constant) and isinstance(node.value, str):
-        yield " ".join(node.value.split())
-    elif isinstance(node, ast.Dict):
-        for key in node.keys:
-            yield from _words(key)
+def _values(tree: ast.Module) -> Values:
+    """What each name may stand for, by an assignment or in a loop over things written out."""
+    values: Values = {}
+
+    def bind(target: ast.expr, options: list[ast.expr]) -> None:
+        if isinstance(target, ast.Name):
+            values[target.id] = options
+        for place, part in enumerate(getattr(target, "elts", ())):
+            rows = [each.elts for each in options if isinstance(each, ast.Tuple | ast.List)]
+            bind(part, [row[place] for row in rows if place < len(row)])
+
+    def items(node: ast.expr) -> list[ast.expr]:
+        if isinstance(node, ast.Name):
+            node = next(iter(values.get(node.id, ())), node)
+        match node:
+            case ast.List(elts=parts) | ast.Tuple(elts=parts):
+                return parts
+            case ast.Dict(keys=keys):
+                return [key for key in keys if key]
+            case ast.Call(func=ast.Attribute(value=table, attr="items")):
+                return [ast.Tuple([key]) for key in items(table)]
+            case ast.Call(func=ast.Name(id="enumerate"), args=[inner, *_]):
+                return [ast.Tuple([ast.Constant(0), each]) for each in items(inner)]
+            case ast.Call(func=ast.Name(id="zip"), args=columns):
+                rows = zip_longest(*map(items, columns), fillvalue=ast.Constant(None))
+                return [ast.Tuple(list(row)) for row in rows]
+        return []
+
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Assign):
+            bind(node.targets[0], [node.value])
+        elif isinstance(node, ast.For):
+            bind(node.target, items(node.iter))
+    return values
+
+
+def _words(node: ast.expr | None, values: Values) -> Iterator[str]:
+    """The strings that an expression shows. What only a run can fill in becomes "…"."""
+    match node:
+        case ast.Constant(value=str(text)):
+            yield " ".join(text.replace("$", "").replace("\\", "").split())
+        case ast.JoinedStr(values=parts):
+            blanks = [each.value for each in parts if isinstance(each, ast.FormattedValue)]
+            yield from _words(ast.List(blanks), values)
+            text = "".join(each.value if isinstance(each, ast.Constant) else "…" for each in parts)
+            yield from _words(ast.Constant(text), values)
+        case ast.Name(id=name):
+            yield from _words(ast.List(values.get(name, [])), values | {name: []})
+        case ast.Dict(keys=parts) | ast.List(elts=parts) | ast.Tuple(elts=parts):
+            for part in parts:
+                yield from _words(part, values)

@@ -24,6 +24,8 @@ with sync_playwright() as playwright:
     browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
     page = browser.new_page(viewport={"width": 1400, "height": 1000})
     page.goto(Path(sys.argv[1], "explorers.html").resolve().as_uri())
+    page.keyboard.press("Tab")  # which fetches every explorer
+    page.wait_for_function("!document.querySelector('.explorer img')")
     tools = page.context.new_cdp_session(page)
     tools.send("Performance.enable", {"timeDomain": "threadTicks"})
 

@@ -74,11 +74,16 @@ def gallery(browser, site_url):
     page.on("pageerror", lambda error: errors.append(error))
     page.on("console", lambda said: said.type in ("error", "warning") and errors.append(said.text))
     page.goto(f"{site_url}explorers.html")
-    for name in NAMES:
-        page.wait_for_selector(f"[data-explorer={name}] svg", state="attached")
+    fetch_all(page)
     yield page
     page.close()
     assert not errors
+
+
+def fetch_all(page):
+    page.keyboard.press("Tab")
+    for name in NAMES:
+        page.wait_for_selector(f"[data-explorer={name}] svg", state="attached")
 
 
 def move(gallery, name, places=None):
@@ -200,7 +205,7 @@ def test_it_draws_what_capkit_draws(name, gallery, monkeypatch):
     explorer = notebook_explorer(name, monkeypatch)
     widgets, axes = explorer.controls, explorer._scene.figure.axes
     gallery.reload()
-    gallery.wait_for_selector(f"[data-explorer={name}] svg", state="attached")
+    fetch_all(gallery)
 
     # As it opens, at every corner, and with each control in the middle between two corners.
     size = len(widgets)
@@ -298,4 +303,16 @@ def test_they_fit_a_phone_and_say_what_is_recorded(gallery):
         assert explorer.evaluate("e => e.scrollWidth <= e.clientWidth && e.clientWidth <= 390")
         recorded = (GRIDS / f"{name}.json").exists()
         assert ("simulated eyes" in explorer.inner_text()) == recorded
+        assert explorer.inner_text().startswith("Recorded results.") == recorded
+    gallery.set_viewport_size({"width": 1400, "height": 1000})
+
+
+@pytest.mark.parametrize(("width", "height"), [(1920, 1080), (1280, 720)])
+def test_on_a_projector_each_fits_the_screen_and_its_readings_are_large(gallery, width, height):
+    gallery.set_viewport_size({"width": width, "height": height})
+    for name in NAMES:
+        explorer = gallery.locator(f"[data-explorer={name}]")
+        assert explorer.bounding_box()["height"] < height, name
+        sizes = "all => all.map(each => parseFloat(getComputedStyle(each).fontSize))"
+        assert min(explorer.locator(".explorer-reading").evaluate_all(sizes)) >= height / 31, name
     gallery.set_viewport_size({"width": 1400, "height": 1000})

@@ -3,6 +3,7 @@
 import re
 from urllib.parse import unquote, urlsplit
 
+import exercises
 import explorers
 import hosts
 import links
@@ -79,28 +80,84 @@ def test_a_picture_is_described_by_its_kind_labels_and_section():
     assert described("draw(axis)", "", earlier).startswith("A bar chart, labelled “grade”.")
 
 
-def test_without_an_address_there_is_no_button(tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("code", "told"),
+    [
+        (
+            "for axis, (name, z) in zip(axes, clouds.items()):\n"
+            "    axis.plot(rim); axis.scatter(*z); axis.set_title(name)",
+            "A scatter plot, labelled “KL”, “MMD”.",
+        ),
+        (
+            'plt.plot(x, label="DAW"); plt.annotate("hard\\neyes", (0, 1)); plt.text(0, 0, "1.5")\n'
+            'plt.title(f"QWK is {score:.2f}", color="red")',
+            "A line chart, labelled “DAW”, “hard eyes”, “QWK is …”.",
+        ),
+        (
+            'for i, (name, eye) in enumerate([("easiest", a), ("hardest", b)]):\n'
+            '    axes[i].imshow(eye, cmap="gray"); label(axes[i], name, x=r"$\\gamma$")',
+            "Images, labelled “easiest”, “hardest”, “gamma”.",
+        ),
+    ],
+)
+def test_plain_matplotlib_is_described_too(code, told):
+    assert described(code, "", 'clouds = {"KL": a, "MMD": b}').startswith(told)
+
+
+def test_each_explorer_that_the_lecturer_is_told_of_is_linked():
+    text = (ROOT / "docs/teaching.md").read_text(encoding="utf-8")
+    rows = "\n".join(re.findall(r"(?m)^\| \[\d\d\].*", text))
+    linked = re.findall(r"\[\*\*[^]]+\*\*\]\(site/explorers#(\w+)\)", rows)
+    assert len(linked) == rows.count("**") / 2 > 0
+    assert set(re.findall(r"site/explorers#([^)]*)", text)) <= set(explorers.NAMES)
+
+
+def test_without_an_address_there_is_only_the_download(tmp_path, monkeypatch):
     monkeypatch.setattr(pages, "_write_assets", lambda to: (to / "stills").mkdir(parents=True))
     pages.write(tmp_path, hosts.checked(""))
     for lesson in LESSONS:
         text = (tmp_path / "notebooks" / lesson.name).read_text(encoding="utf-8")
         assert not any(f"Open in {host}</a>" in text for host in hosts.HOSTS)
+        assert (tmp_path / "assets/notebooks" / lesson.name).read_bytes() == lesson.read_bytes()
 
 
-def test_a_page_explains_a_choice_and_folds_a_template():
+def test_a_page_folds_a_template():
     new = nbformat.v4
     said = [new.new_output("display_data", {"text/markdown": "It is 1."})]
     cells = [
-        new.new_code_cell('choose("00/accuracy", answer)', metadata={"tags": ["exercise"]}),
-        new.new_markdown_cell("<details></details>", metadata={"tags": ["solution"]}),
         new.new_code_cell('say(f"It is {x}.")', outputs=said),
         new.new_code_cell('x = a_long_derivation(a, b, c)\nsay(f"It is {x}.")', outputs=said),
     ]
-    _, solution, template, derivation = pages._for_reading(cells)
-    reason = BeautifulSoup(solution.source, "html.parser").details.p.text
-    told = [" ".join(repr(choose("00/accuracy", letter)).split()) for letter in "abc"]
-    assert f"Correct. {reason}" in told
+    template, derivation = pages._for_reading(cells, "")
     assert template.metadata.tags == ["hide-input"] and "tags" not in derivation.metadata
+
+
+def test_a_choice_takes_the_place_of_its_cell_and_its_solution(tmp_path, monkeypatch):
+    (tmp_path / "00.toml").write_text('[q]\nright = "b"\na = "Is `p` < 1?"\nb = "So it is."')
+    monkeypatch.setattr(exercises, "ANSWERS", tmp_path)
+
+    def read(question, code='answer = ...  # a letter\n\nchoose("00/q", answer)'):
+        solution = (
+            '<details><summary>S</summary>\n\n```python\nanswer = "b"\n```\n\nMore.</details>'
+        )
+        cells = [
+            nbformat.v4.new_markdown_cell(question),
+            nbformat.v4.new_code_cell(code, metadata={"tags": ["exercise"]}),
+            nbformat.v4.new_markdown_cell(solution, metadata={"tags": ["solution"]}),
+        ]
+        return [cell.source for cell in exercises.for_reading(cells, "")]
+
+    question = "Why?\n\n- **a.** One\n  line.\n- **b.** Two.\n\nThink."
+    (shown,) = read(question)
+    soup = BeautifulSoup(shown, "html.parser")
+    assert [" ".join(each.text.split()) for each in soup.select("details")] == [
+        "**a.** One line. Not yet. Is p < 1?",
+        "**b.** Two. Correct. So it is. More.",
+    ]
+    assert shown.startswith("Why?") and shown.endswith("Think.")
+    assert read(question, 'x = 1\nanswer = ...\nchoose("00/q", answer)')[1] == "x = 1"
+    with pytest.raises(ValueError, match="00/q must list its options a, b"):
+        read("Why?\n\n- **a.** One.")
 
 
 @pytest.fixture(scope="module")
@@ -165,18 +222,34 @@ class TestFiles:
         drawn = sum(any("image/" in kind for kind in each.get("data", ())) for each in outputs)
         assert len(article.select("img")) == drawn + prose.count("![")
         assert len(article.select(".katex-display")) == prose.count("$$") // 2
-        assert len(article.select("section > details:not([open])")) == prose.count("<details")
-        assert len(article.select("section > details:has(pre)")) >= len(
-            tagged(notebook, "solution")
-        )
+        choices = sum("choose(" in cell.source for cell in tagged(notebook, "exercise"))
+        written = len(tagged(notebook, "exercise")) - choices
+        folded = article.select("section > details:not([open])")
+        assert len(folded) == prose.count("<details") - choices
+        assert len(article.select("section > details:has(pre)")) >= written
+        assert len(article.select(".cell_output a[download]")) == written
+        assert "choose(" not in article.text and "Not solved yet" not in article.text
+        assert len(article.select(".choice")) >= choices
+        for option in article.select(".choice details"):
+            verdict = choose(f"{lesson.name[:2]}/{option['name']}", option.summary.strong.text)
+            said = option.find("p", recursive=False).text
+            assert "".join(said.split()) == "".join(repr(verdict).replace("`", "").split())
         assert not any(hosts.UNSET in code.text for code in article.select(".cell_input"))
 
         path = f"{REPOSITORY}/blob/hosted-lessons/{{}}/{lesson.name}"
         assert [button["href"] for button in article.select(".hosts a")] == [
+            f"../_static/notebooks/{lesson.name}",
             f"https://colab.research.google.com/github/{path.format('colab')}",
             f"https://kaggle.com/kernels/welcome?src=https://github.com/{path.format('kaggle')}",
         ]
         assert (site.parent / "hosted/colab" / lesson.name).is_file()
+
+    def test_the_lecturers_links_lead_to_their_explorers(self, site, soups):
+        named = re.findall(r"site/explorers#(\w+)", (ROOT / "docs/teaching.md").read_text("utf-8"))
+        found = soups[site / "docs/teaching.html"].select("article a[href*='explorers.html#']")
+        for name, link in zip(named, found, strict=True):
+            section = soups[site / "explorers.html"].find(id=urlsplit(link["href"]).fragment)
+            assert section.find_next(class_="explorer")["data-explorer"] == name
 
     def test_explorers_are_in_their_lessons_and_on_one_page(self, site, soups):
         gathered = soups[site / "explorers.html"].select(".explorer.projector")
@@ -204,14 +277,19 @@ FAINT = """() => {
       return Math.max(a / b, b / a) < 3;
     }).map(element => element.outerHTML.slice(0, 100));
 }"""
-# Those that reach past the screen's edge, with no scroll bar of their own to bring them back.
+# Those that reach past the screen's edge, with no box that scrolls and says so.
 CUT_OFF = """() => {
   const scrolls = element => element.tagName != "ARTICLE"
-    && (getComputedStyle(element).overflowX == "auto" || scrolls(element.parentElement));
+    && (element.matches(".wide") || scrolls(element.parentElement));
   return [...document.querySelectorAll("article :is(p, code, pre, table, img, dt, .katex-html>*)")]
     .filter(element => element.getBoundingClientRect().right > innerWidth && !scrolls(element))
     .map(element => element.outerHTML.slice(0, 100));
 }"""
+FRAMES = "async () => { for (const _ of [1, 2, 3]) await new Promise(requestAnimationFrame) }"
+# Figures that are shown at under three quarters of their size, or of 960 px.
+SHRUNK = """() => [...document.querySelectorAll(".picture img:not([src$='.gif'])")]
+  .filter(image => image.width + 1 < 0.75 * Math.min(image.getAttribute("width"), 960))
+  .map(image => image.alt)"""
 
 
 @pytest.mark.browser
@@ -230,17 +308,20 @@ class TestInChromium:
             loaded.clear()
             page.goto(site_url + name)
             page.evaluate("document.querySelectorAll('details').forEach(d => d.open = true)")
+            page.evaluate(FRAMES)  # by which time it has asked for all that is near the screen
+            first = set(loaded)
+            page.keyboard.press("Tab")  # which fetches every explorer
             page.wait_for_function("!document.querySelector('.explorer img')")  # all have drawn
             page.evaluate("document.fonts.ready")
             assert page.evaluate("document.documentElement.dataset.theme") == "dark"
             if page.evaluate("document.documentElement.scrollWidth") > PHONE["width"]:
                 faults.append(f"{name} is wider than the screen")
             faults += [f"{name} cuts off {each}" for each in page.evaluate(CUT_OFF)]
+            faults += [f"{name} shrinks {each}" for each in page.evaluate(SHRUNK)]
             faults += [f"{name} has faint {each}" for each in page.evaluate(FAINT)]
 
-            paths = {urlsplit(url)._replace(query="").geturl() for url in loaded}
-            paths = {path for path in paths if not path.startswith("data:")}
-            assert all(path.startswith(site_url) for path in paths), name
+            assert all(url.startswith((site_url, "data:")) for url in loaded), name
+            paths = {url.partition("?")[0] for url in first if not url.startswith("data:")}
             files = [site / path.removeprefix(site_url) for path in paths]
             size = sum(each.stat().st_size for each in files if each.exists())  # else a fault
             print(f"{size / 1e6:.2f} MB  {name}")
@@ -257,6 +338,36 @@ class TestInChromium:
         expect(solution.locator("pre")).to_be_hidden()
         solution.locator("summary").click()
         expect(solution.locator("pre")).to_be_visible()
+
+    def test_a_question_is_answered_by_keyboard_and_the_notebook_downloads(self, page, site_url):
+        lesson = next(each for each in LESSONS if "choose(" in each.read_text(encoding="utf-8"))
+        page.goto(f"{site_url}notebooks/{lesson.stem}.html")
+        options = page.locator(".choice").first.locator("details")
+        verdicts = options.locator("> p > strong").locator("visible=true")
+        expect(verdicts).to_have_count(0)
+        options.first.locator("summary").focus()
+        for option in options.all():
+            page.keyboard.press("Enter")
+            letter = option.locator("summary strong").first.inner_text()
+            right = choose(f"{lesson.name[:2]}/{option.get_attribute('name')}", letter)
+            expect(verdicts.first).to_have_text("Correct." if right else "Not yet.")
+            expect(options.locator(":scope[open]")).to_have_count(1)
+            page.keyboard.press("Enter")
+            page.keyboard.press("Tab")
+
+        with page.expect_download() as download:
+            page.get_by_text("Download the notebook").click()
+        assert download.value.suggested_filename == lesson.name
+        copy, original = nbformat.read(download.value.path(), 4), nbformat.read(lesson, 4)
+        assert tagged(copy, "exercise") == tagged(original, "exercise")
+
+    def test_an_explorer_is_fetched_as_it_nears_the_screen(self, page, site_url):
+        page.goto(f"{site_url}explorers.html")
+        first, *_, last = page.locator(".explorer").all()
+        first.locator("input, select").first.wait_for()
+        assert last.locator("input, select").count() == 0
+        last.scroll_into_view_if_needed()
+        last.locator("input, select").first.wait_for()
 
     def test_search_finds_lessons_terms_and_names(self, page, site_url):
         page.goto(f"{site_url}search.html")

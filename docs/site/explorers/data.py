@@ -23,7 +23,7 @@ Data = dict[str, Any]
 def data_of(name: str) -> Data:
     recorded = {each.__name__: each for each in (soft_label_head, daw_head, mistakes, screening)}
     if name in recorded:
-        return recorded[name](grid_of(name))
+        return recorded[name](grid_of(name)) | {"recorded": True}
     base, prior = latents.mmd_clouds()
     clusters = latents.maoc_clusters(len(DR_GRADES)).tolist()
     constants: dict[str, Data] = {

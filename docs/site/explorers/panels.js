@@ -114,6 +114,9 @@ function addControl(row, name, { label, values, texts, start, menu }) {
 function mount(element, data) {
   const { panels, draw, key = [], note } = scenes[element.dataset.explorer](data);
   const root = d3.create("div");
+  // First, since the lesson's words just above may be of the notebook, which does the work afresh.
+  const remark = note && root.append("p").attr("class", "explorer-note").text(note);
+  if (data.recorded) remark.append("strong").text("Recorded results. ").lower();
   const row = root.append("div").attr("class", "explorer-controls");
   const controls = Object.entries(data.controls).map(([name, control]) => addControl(row, name, control));
   const heading = root.append("div").attr("class", "explorer-stated");
@@ -121,7 +124,6 @@ function mount(element, data) {
   const entries = root.append("div").attr("class", "explorer-key").selectAll().data(key).join("span");
   entries.append("i").attr("class", ([, , shape]) => shape).style("background", ([, fill]) => fill);
   entries.append("span").text(([name]) => name);
-  if (note) root.append("p").attr("class", "explorer-note").text(note);
 
   function redraw() {
     const settings = controls.map((read) => read());

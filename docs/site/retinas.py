@@ -1,0 +1,63 @@
+"""Real retinas in place of painted ones, for a site that is built where IDRiD is present.
+
+A code cell tagged "eyes" is run again, on IDRiD. It may use `data`, and its lesson's parameters
+and imports. Only the site gets the new picture.
+"""
+
+import ast
+
+from nbclient import NotebookClient
+from nbformat import NotebookNode
+from nbformat.v4 import new_code_cell, new_notebook, new_output
+from pictures import parsed, shows_a_picture
+
+from capkit.data.readers.published import PUBLISHED
+from capkit.utils.storage import data_home
+
+IDRID = PUBLISHED["idrid"]
+CREDIT = f"""<p class="aside credit">Real retinas, from
+<a href="https://doi.org/10.21227/H25W98">IDRiD</a> ({IDRID.credit}), under
+<a href="https://creativecommons.org/licenses/by/4.0/">CC BY 4.0</a>. The photographs were cropped
+and reduced, and any marks on them are capkit's. Pictures and numbers that do not name their
+data are from simulated eyes.</p>"""
+
+
+def show_real(lessons: dict[str, NotebookNode]) -> None:
+    """Replace the outputs of the lessons' tagged cells. Without IDRiD, nothing changes."""
+    if not IDRID.find(data_home() / "idrid"):
+        return
+    script, pairs = [], []  # one kernel for all, since starting it is most of the work
+    for name, lesson in lessons.items():
+        for place, cell in enumerate(lesson.cells):
+            if "eyes" in cell.metadata.get("tags", []):
+                again = new_code_cell(cell.source)
+                script += [new_code_cell(_setting(lesson.cells[:place])), again]
+                pairs.append((name, cell, again))
+    if not script:
+        return
+    NotebookClient(new_notebook(cells=script), kernel_name="python3", allow_errors=True).execute()
+
+    for (name, cell, again), setting in zip(pairs, script[::2], strict=True):
+        outputs = [*setting.outputs, *again.outputs]
+        errors = [f"{each.ename}: {each.evalue}" for each in outputs if "ename" in each]
+        if errors or not shows_a_picture(again):
+            fault = errors[0] if errors else "It drew no picture."
+            raise ValueError(
+                f'A cell of {name} is tagged "eyes", and fails on IDRiD with only `data`, the '
+                f"parameters and the imports. {fault}\n{cell.source}"
+            )
+        cell.outputs = [each for each in again.outputs if each.get("name") != "stderr"]
+        cell.outputs.append(new_output("display_data", {"text/html": CREDIT}))
+
+
+def _setting(above: list[NotebookNode]) -> str:
+    """Code that leaves only the parameters and imports of the cells above, and `data`."""
+    lines = ["%reset -f"]
+    for cell in above:
+        tags = cell.metadata.get("tags", [])
+        if "parameters" in tags:
+            lines.append(cell.source)
+        elif cell.cell_type == "code" and "install" not in tags:
+            body = parsed(cell.source).body
+            lines += [ast.unparse(s) for s in body if isinstance(s, ast.Import | ast.ImportFrom)]
+    return "\n".join([*lines, "import capkit", 'DATA = "idrid"', "data = capkit.load(DATA)"])
