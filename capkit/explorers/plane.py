@@ -160,9 +160,12 @@ class Plane:
         z, grades, centres = self.latents, self.eyes.grades, self.centres()
         variance = (z - z.mean(0)).square().sum(1).mean()
         within = sum((z[grades == grade] - mean).square().sum() for grade, mean in centres.items())
+        noise = 0.0  # a VAE's decoder gets draws from the clouds, of which the dots are the centres
+        if self.choices.prior == "kl":
+            noise = float(self._outputs()["log_variance"].exp().sum(1).mean())
         errors = self.logits(z).argmax(1) - grades if self.classifies else torch.tensor(torch.nan)
         found = {
-            "explained": 1 - within / len(z) / variance,
+            "explained": (variance - within / len(z)) / (variance + noise),
             "spread": (variance / 2).sqrt(),
             "error": (self.model.decode(z) - self.eyes.inputs).square().mean(),
             "too_low": (-errors).clamp(0, 1).float().mean(),
@@ -243,7 +246,7 @@ class Planes(dict[str, Plane]):
     """Settled planes under their titles. A notebook shows them side by side."""
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
-        figure, axes = panels(len(self), width=min(4.2, 9.3 / len(self)), height=4.6)
+        figure, axes = panels(len(self), width=min(3.9, 9.3 / len(self)), height=4.6)
         figure.set_figheight(figure.get_figwidth() / len(self) + 1)
         reach = max(plane.view()[2] for plane in self.values())  # one scale, to compare sizes
         for axis, (title, plane) in zip(axes, self.items(), strict=True):
@@ -279,9 +282,9 @@ def planes(
     -------
     dict
         Each title's run, with its ``latents`` (n, 2) and its ``readings()`` on the training eyes:
-        the share of the latents' variance that the grade has "explained", their "spread" (1 for a
-        standard normal), the reconstruction "error", and the shares graded "too_low" and
-        "too_high".
+        the share of the latents' variance, with a VAE's noise, that the grade has "explained";
+        their "spread" (1 for a standard normal); the reconstruction "error"; and the shares graded
+        "too_low" and "too_high".
 
     Examples
     --------

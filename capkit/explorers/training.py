@@ -64,7 +64,7 @@ class Playground(Explorer):
         self._axes["L"].spines[["left", "top", "right"]].set_visible(False)
         grade_key(figure, eyes.names)
 
-        super().__init__(Scene(figure, self._draw_scene), **_controls(choices))
+        super().__init__(Scene(figure, self._draw_scene), **controls_at(choices))
         actions = {"play": self.toggle, "step": self.step, "reset": self.reset}
         self.buttons = {name: ipywidgets.Button(description=name.capitalize()) for name in actions}
         for name, action in actions.items():
@@ -199,7 +199,7 @@ def in_use(choices: Choices) -> list[str]:
     return parts + [SWITCHES[name] + widths.get(name, "") for name in on]
 
 
-def _controls(choices: Choices) -> dict[str, Any]:
+def controls_at(choices: Choices) -> dict[str, Any]:
     low, high = np.log10(WEIGHTS)
     controls = {
         "prior": ipywidgets.ToggleButtons(options=PRIORS, style={"button_width": "auto"}),

@@ -1,6 +1,7 @@
 """Lay out the site's sources: the README, lessons and manual as committed, and what joins them."""
 
 import ast
+import json
 import os
 import re
 import shutil
@@ -128,15 +129,15 @@ def _place_pictures(
             heading = [heading, *re.findall(r"^#+ (.*)", prose, re.MULTILINE)][-1]
         if cell.cell_type != "code":
             continue
-        call = re.search(r"explorers\.(\w+)\(.*\Z", cell.source.strip())
-        if not call or call[1] not in explorers.NAMES:
+        name, start = _explorer_of(cell.source)
+        if name not in explorers.NAMES:
             if shows_a_picture(cell):
                 above = (c.source for c in notebook.cells[:number] if c.cell_type == "code")
                 alt = described(cell.source, heading, "\n".join(above))
                 cell.metadata["mystnb"] = {"image": {"alt": alt}}
             continue
 
-        name, still = call[1], ""
+        still = ""
         cell.outputs = [each for each in cell.outputs if each.get("data") != {"text/plain": NOTE}]
         for output in [each for each in cell.outputs if "image/png" in each.get("data", {})]:
             cell.outputs.remove(output)
@@ -145,11 +146,20 @@ def _place_pictures(
             alt = escape(f"{explorers.NAMES[name]}. {' '.join(output.data['text/plain'].split())}")
             still = f'<img src="../_static/{file}" alt="{alt}" loading="lazy">'
         place = f'<div class="explorer" data-explorer="{name}">{still}</div>'
-        cell.outputs.append(nbformat.v4.new_output("display_data", {"text/html": place}))
+        opened = place.replace(">", f' data-start="{escape(json.dumps(start))}">', 1)
+        cell.outputs.append(nbformat.v4.new_output("display_data", {"text/html": opened}))
         large = place.replace('"explorer"', '"explorer projector"', 1).replace('"../', '"', 1)
         origin = f"From [lesson {title}](notebooks/{lesson.name})."
         sections.append((name, f"({name})=\n## {explorers.NAMES[name]}\n\n{origin}\n\n{large}"))
     return sections
+
+
+def _explorer_of(code: str) -> tuple[str, dict[str, object]]:
+    """The name of the `explorers` function that ends a cell, and its keywords that are constants."""
+    match parsed(code).body:
+        case [*_, ast.Expr(ast.Call(ast.Attribute(ast.Name("explorers"), name), _, keywords))]:
+            return name, {k.arg: k.value.value for k in keywords if type(k.value) is ast.Constant}
+    return "", {}
 
 
 def _api(suffix: str) -> str:

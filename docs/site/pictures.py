@@ -29,6 +29,7 @@ KINDS = {  # by capkit's function
     "matrices": "tables shaded as heat maps",
     "mistakes": "a confusion matrix, beside one photograph with its evidence and probabilities",
     "photographs": "a grid of photographs",
+    "planes": "latent planes side by side, with a dot for each eye, coloured by grade",
     "quantiles": "Q–Q plots of latent coordinates against fitted priors",
     "reliability": "a chart of accuracy against confidence",
     "scores": "each run's validation and test score, with intervals",

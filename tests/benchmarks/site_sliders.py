@@ -33,7 +33,7 @@ with sync_playwright() as playwright:
         metrics = tools.send("Performance.getMetrics")["metrics"]
         return 1000 * next(each["value"] for each in metrics if each["name"] == "TaskDuration")
 
-    for explorer in page.locator(".explorer").all():
+    for explorer in page.locator(".explorer:has(.explorer-panels)").all():
         explorer.locator(".explorer-panels").scroll_into_view_if_needed()
         times = []
         for slider in explorer.locator("input").element_handles():

@@ -16,7 +16,9 @@ torch.set_num_threads(1)
 data = begin("auto", "laptop", 0, harder=True)
 run = capkit.train("ce", data, frozen=True, progress=False)
 given = {"daw_head": [data], "soft_label_head": [data], "screening": [run.screening()]}
-for name in sorted({*explorers.__all__} - {"Explorer", "live_curves", "mistakes"}):
+for name in sorted(
+    {*explorers.__all__} - {"Explorer", "live_curves", "mistakes", "planes", "playground"}
+):
     build, started = getattr(explorers, name), time.process_time()
     explorer = build(*given.get(name, ()))
     built, times = time.process_time() - started, []

@@ -28,7 +28,7 @@ from capkit.explorers import curriculum, heads, labels
 
 pytestmark = pytest.mark.browser
 GRIDS = Path(__file__).parents[2] / "notebooks/results/grids"
-NAMES = sorted({*explorers.__all__} - {"Explorer", "live_curves"})
+NAMES = sorted({*explorers.__all__} - {"Explorer", "live_curves", "planes", "playground"})
 NUMBER = re.compile(r"(-?\d+\.\d+)")
 
 MOVE = """(explorer, places) => {

@@ -10,6 +10,7 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 NAMES = {
+    "playground": "The playground: CAP-WAE on a plane",
     "aggd": "The AGGD prior",
     "mmd": "MMD between two clouds",
     "soft_labels": "A soft label and its two widths",
@@ -28,9 +29,8 @@ LIBRARIES = [
 ]
 SCRIPT = """document.currentScript.fill = (element) => {{
 "use strict";
-{panels}
-{scenes}
-mount(element, {data});
+{code}
+{mount}(element, {data});
 }};
 """
 
@@ -44,10 +44,12 @@ def write_assets(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for file in ("explorers.js", "explorers.css"):
         shutil.copy(HERE / file, folder)
-    panels = (HERE / "panels.js").read_text("utf-8")
     for name in NAMES:
         module = getattr(capkit.explorers, name).__module__.rpartition(".")[2]
-        scenes = (HERE / f"{module}.js").read_text("utf-8")
+        files, mount = ["panels", module], "mount"
+        if name == "playground":  # it has a network, and a layout of its own
+            files, mount = [*files, "plane"], "mountPlayground"
+        code = "\n".join((HERE / f"{file}.js").read_text("utf-8") for file in files)
         data = json.dumps(data_of(name), separators=(",", ":"), allow_nan=False)
-        script = SCRIPT.format(panels=panels, scenes=scenes, data=data)
+        script = SCRIPT.format(code=code, mount=mount, data=data)
         (folder / f"{name}.js").write_text(script, "utf-8")

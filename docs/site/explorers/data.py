@@ -1,17 +1,20 @@
 """What each explorer needs from capkit: its controls, its constants, and any recorded grid."""
 
 import json
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import ipywidgets
 import numpy as np
 import pandas as pd
+import torch
 
 from capkit import explorers
 from capkit.clinic.screening import Screening, roc, screening_scores
 from capkit.data.scales import DR_GRADES
-from capkit.explorers import clinic, curriculum, labels, latents
+from capkit.explorers import clinic, curriculum, labels, latents, plane, training
+from capkit.loop import learning_rate
 from capkit.objectives.mmd import IMQ_SCALES
 from capkit.plots.runs import LESION_COLOURS
 from capkit.zoo.lesion_probe import LESIONS
@@ -21,6 +24,8 @@ Data = dict[str, Any]
 
 
 def data_of(name: str) -> Data:
+    if name == "playground":
+        return playground(grid_of(name))
     recorded = {each.__name__: each for each in (soft_label_head, daw_head, mistakes, screening)}
     if name in recorded:
         return recorded[name](grid_of(name)) | {"recorded": True}
@@ -39,11 +44,41 @@ def data_of(name: str) -> Data:
             "rate": latents.RATE,
         },
     }
-    return constants[name] | {"controls": controls_of(getattr(explorers, name)())}
+    return constants[name] | {"controls": controls_of(getattr(explorers, name)().controls)}
 
 
 def grid_of(name: str) -> Data:
     return json.loads((GRIDS / f"{name}.json").read_text("utf-8"))
+
+
+def playground(grid: Data) -> Data:
+    """The eyes, and every constant of the library's own run on them."""
+    eyes = plane.Eyes(torch.tensor(grid["inputs"]), torch.tensor(grid["grades"]), grid["names"])
+    run = plane.Plane(eyes, plane.Choices(), grid["seed"])
+    settings, maoc = run.trainer.settings, run.model.criterion.maoc
+    sliders = training.controls_at(run.choices)
+    return grid | {
+        "start": asdict(run.choices),
+        "priors": training.PRIORS,
+        "switches": training.SWITCHES,
+        "controls": controls_of({n: sliders[n] for n in ("weight", "sigma_left", "sigma_right")}),
+        "hidden": plane.HIDDEN,
+        "head": run.model.heads["grade"][0].out_features,
+        "dropout": plane.DROPOUT,
+        "batch": plane.BATCH,
+        "rates": [learning_rate(settings, step / plane.STEPS, []) for step in range(plane.STEPS)],
+        "clip": settings.clip,
+        "fittingStep": round(plane.WARMUP * plane.STEPS),
+        "shape": run.model.fitting[0],
+        "scales": IMQ_SCALES,
+        "masses": plane.MASSES,
+        "maoc": {
+            "weight": plane.LAMBDA_MAOC,
+            "margin": maoc.margin,
+            "compactness": maoc.compactness_weight,
+            "momentum": maoc.momentum,
+        },
+    }
 
 
 def soft_label_head(grid: Data) -> Data:
@@ -91,7 +126,7 @@ def mistakes(grid: Data) -> Data:
 def screening(grid: Data) -> Data:
     found = screening_of(grid)
     return grid | {
-        "controls": controls_of(explorers.screening(found)),
+        "controls": controls_of(explorers.screening(found).controls),
         "roc": found.roc[["specificity", "sensitivity"]].round(4).to_numpy().tolist(),
         "auc": found.scores["value"]["auc"],
         "people": clinic.PEOPLE,
@@ -105,10 +140,10 @@ def screening_of(grid: Data) -> Screening:
     return Screening(grid["grade"], grid["by"], threshold, prevalence, scores, roc(cases), cases)
 
 
-def controls_of(explorer: explorers.Explorer) -> dict[str, Data]:
+def controls_of(widgets: dict[str, Any]) -> dict[str, Data]:
     """Each widget as the list of the values at which it stops."""
     controls = {}
-    for name, widget in explorer.controls.items():
+    for name, widget in widgets.items():
         if isinstance(widget, ipywidgets.Dropdown):
             options = {option: option for option in widget.options}
             controls[name] = menu(widget.description, options, widget.value)

@@ -1,7 +1,7 @@
 """Record what the site's explorers cannot compute in a page: python record.py [NAME ...]
 
-The names are soft_label_head, daw_head, mistakes and screening. Each lesson is run on simulated
-eyes down to its explorer, and the function of that name here is called in the explorer's place.
+The names are playground, soft_label_head, daw_head, mistakes and screening. Each lesson is run on
+simulated eyes down to its explorer, and the function of that name here is called in its place.
 """
 
 import io
@@ -25,6 +25,7 @@ from capkit.clinic.screening import Screening
 from capkit.explorers.curriculum import MAP_GAMMAS, MAP_SHARES, daw_head_numbers
 from capkit.explorers.heads import frozen_eyes
 from capkit.explorers.labels import soft_label_head_numbers
+from capkit.explorers.plane import eyes_of
 from capkit.plots.runs import draw_evidence, draw_lesions
 from capkit.plots.style import blank_figure
 
@@ -32,6 +33,13 @@ HERE = Path(__file__).resolve().parent
 WIDTHS = [tenths / 10 for tenths in range(2, 31)]
 GAMMAS = sorted({*MAP_GAMMAS, 0.15})  # the map's, and the end of the paper's schedule
 PHOTOGRAPHS_A_CELL, THUMBNAIL = 3, 256
+
+
+def playground(data: Dataset, *, preset: str, seed: int, **_: Any) -> dict[str, Any]:
+    """Only its eyes: the page trains on them itself."""
+    eyes = eyes_of(data, preset, seed)
+    inputs, grades = eyes.inputs.double().round(decimals=2).tolist(), eyes.grades.tolist()
+    return {"seed": seed, "names": list(eyes.names), "grades": grades, "inputs": inputs}
 
 
 def soft_label_head(data: Dataset, *, preset: str, seed: int) -> dict[str, Any]:
@@ -104,9 +112,7 @@ def in_its_lesson(recorder: Callable[..., dict[str, Any]]) -> dict[str, Any]:
     """Call `recorder` with the arguments that a lesson gives to the explorer of the same name."""
     name = recorder.__name__
     call = f"explorers.{name}("
-    (lesson,) = (
-        path for path in HERE.parents[1].glob("*.ipynb") if call in path.read_text("utf-8")
-    )
+    lesson = min(p for p in HERE.parents[1].glob("*.ipynb") if call in p.read_text("utf-8"))
     cells = [cell for cell in nbformat.read(lesson, 4).cells if cell.cell_type == "code"]
     variables: dict[str, Any] = {}
     with TemporaryDirectory() as folder, chdir(folder):
@@ -124,7 +130,8 @@ def in_its_lesson(recorder: Callable[..., dict[str, Any]]) -> dict[str, Any]:
 
 if __name__ == "__main__":
     matplotlib.use("agg")
-    recorders = {each.__name__: each for each in (soft_label_head, daw_head, mistakes, screening)}
+    functions = (playground, soft_label_head, daw_head, mistakes, screening)
+    recorders = {each.__name__: each for each in functions}
     if not set(sys.argv[1:]) <= set(recorders):
         sys.exit(__doc__)
     for name in sys.argv[1:] or recorders:
