@@ -3,13 +3,11 @@
 import io
 from pathlib import Path
 
-import numpy as np
 from diagrams import autoencoders, cap_wae, course, detach
 from eye import labelled_eye
 from PIL import Image
 
 from capkit import explorers
-from capkit.data.scales import DR_GRADES
 
 HERE = Path(__file__).parent
 DIAGRAMS = {
@@ -27,17 +25,24 @@ DIAGRAMS = {
 }
 
 
-def moving_explorer(target):
-    """Lesson 03's first explorer, as σr and then σℓ are dragged out and back."""
-    explorer, frames = explorers.soft_labels(DR_GRADES), []
-    for name, start, end in (("sigma_right", 0.4, 1.8), ("sigma_left", 0.4, 1.2)):
-        there = np.arange(start, end, 0.1)
-        for width in [*there, *there[::-1]]:
-            explorer.controls[name].value = width
-            frames.append(Image.open(io.BytesIO(explorer.image.value)).quantize(32))
-    frames[0].save(target, save_all=True, append_images=frames[1:], duration=130, loop=0)
+def moving_playground(target):
+    """It trains under a strong Gaussian prior, then under the AGGD, then with MAOC too."""
+    playground = explorers.playground("simulated", prior="gaussian", weight=10, maoc=False)
+    frames, durations = [], []
+    for name, value in (("prior", "gaussian"), ("prior", "aggd"), ("maoc", True)):
+        playground.controls[name].value = value
+        playground.reset()
+        for steps in [2] * 10 + [5] * 6 + [10] * 10:  # most happens early
+            playground.plane.advance(steps - 1)
+            playground.step()
+            frames.append(Image.open(io.BytesIO(playground.image.value)))
+            durations.append(110)
+        durations[-1] = 1800
+    palette = frames[-1].quantize(48, Image.Quantize.MAXCOVERAGE, kmeans=2)
+    first, *rest = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames)
+    first.save(target, save_all=True, append_images=rest, duration=durations, loop=0)
 
 
 for name, sheet in DIAGRAMS.items():
     sheet.save(HERE.parent / f"notebooks/figures/{name}.png")
-moving_explorer(HERE / "soft_labels.gif")
+moving_playground(HERE / "playground.gif")

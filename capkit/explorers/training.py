@@ -55,7 +55,7 @@ class Playground(Explorer):
         self._axes = figure.subplot_mosaic("PB;PL", width_ratios=[2.1, 1], height_ratios=[2.2, 1])
         frame(self._axes["P"])
         frame(self._axes["B"])
-        label(self._axes["P"], x=" \n ")  # room for the readings
+        label(self._axes["P"], x=" \n \n ")  # room for the readings
         label(self._axes["B"], "The run before", x=" \n \n ")
         size = len(eyes.names)
         title = f"Soft label for grade {size // 2}"

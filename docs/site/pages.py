@@ -155,7 +155,7 @@ def _place_pictures(
 
 
 def _explorer_of(code: str) -> tuple[str, dict[str, object]]:
-    """The name of the `explorers` function that ends a cell, and its keywords that are constants."""
+    """The name of the `explorers` function that ends a cell, and its constant keywords."""
     match parsed(code).body:
         case [*_, ast.Expr(ast.Call(ast.Attribute(ast.Name("explorers"), name), _, keywords))]:
             return name, {k.arg: k.value.value for k in keywords if type(k.value) is ast.Constant}
