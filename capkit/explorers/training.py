@@ -161,7 +161,7 @@ class Playground(Explorer):
         if choices.ag:
             size, widths = len(self.eyes.names), (choices.sigma_left, choices.sigma_right)
             shares = objectives.soft_labels(torch.tensor(size // 2), *widths, size)
-            bars.bar(range(size), shares, color=grade_colours(size))
+            bars.bar(range(size), shares.numpy(), color=grade_colours(size))
         else:
             _write(bars, "switched off", 0.5)
         self._canvas.restore_region(self._blank)
