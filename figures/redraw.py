@@ -38,7 +38,7 @@ def moving_playground(target):
             frames.append(Image.open(io.BytesIO(playground.image.value)))
             durations.append(110)
         durations[-1] = 1800
-    palette = frames[-1].quantize(48, Image.Quantize.MAXCOVERAGE, kmeans=2)
+    palette = frames[-1].quantize(96)
     first, *rest = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames)
     first.save(target, save_all=True, append_images=rest, duration=durations, loop=0)
 

@@ -55,6 +55,7 @@ class Playground(Explorer):
         self._axes = figure.subplot_mosaic("PB;PL", width_ratios=[2.1, 1], height_ratios=[2.2, 1])
         frame(self._axes["P"])
         frame(self._axes["B"])
+        self._axes["B"].set_anchor("N")
         label(self._axes["P"], x=" \n \n ")  # room for the readings
         label(self._axes["B"], "The run before", x=" \n \n ")
         size = len(eyes.names)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from torch import Tensor
 
 from capkit import explorers
 
@@ -35,13 +36,17 @@ SETTINGS: dict[str, dict[str, Any]] = {
 }
 
 
-def readings(data: str, seed: int) -> pd.DataFrame:
+def with_reach(found: dict[str, float], z: Tensor, grades: Tensor) -> dict[str, float]:
     """`reach` is from the worst grade's centre to the other eyes', in units of the spread."""
+    gap = z[grades == grades.max()].mean(0) - z[grades < grades.max()].mean(0)
+    return found | {"reach": float(gap.norm()) / found["spread"]}
+
+
+def readings(data: str, seed: int) -> pd.DataFrame:
     rows = []
     for setting, plane in explorers.planes(data, SETTINGS, seed=seed).items():
-        z, found, is_worst = plane.latents, plane.readings(), plane.eyes.grades == 4
-        reach = float((z[is_worst].mean(0) - z[~is_worst].mean(0)).norm()) / found["spread"]
-        rows.append({"data": data, "seed": seed, "setting": setting, **found, "reach": reach})
+        found = with_reach(plane.readings(), plane.latents, plane.eyes.grades)
+        rows.append({"data": data, "seed": seed, "setting": setting, **found})
     return pd.DataFrame(rows).round(4)
 
 
@@ -62,8 +67,8 @@ def seeds_that_agree(table: pd.DataFrame) -> pd.DataFrame:
         "05 with no prior it shrinks all": spread["maoc, no prior"]
         < spread["classifier, no prior"] / 2,
         "06 labels part the grades": explained["whole"] > explained["ungraded"],
-        "06 errors lean to the wide side": (low["wide left"] > low["wide right"])
-        & (high["wide right"] > high["wide left"]),
+        "06 a wide left grades too low": low["wide left"] > low["wide right"],
+        "06 a wide right grades too high": high["wide right"] > high["wide left"],
     }
     return pd.DataFrame(claims).groupby("data").sum().T
 

@@ -5,6 +5,8 @@ from collections import defaultdict
 from dataclasses import asdict
 
 import numpy as np
+import pandas as pd
+import playground as claims
 import pytest
 import torch
 from explorers import HERE, LIBRARIES
@@ -86,6 +88,20 @@ def test_with_the_same_random_numbers_it_trains_as_the_library_does(
         assert value == pytest.approx(float(plane.terms[name]), abs=1e-3), name
     for name, value in found["readings"].items():
         assert value == pytest.approx(plane.readings()[name], abs=5e-3), name
+
+
+def test_on_the_pages_own_seed_it_shows_what_the_lessons_say(data, network):
+    run = """(given) => {
+      const plane = new Plane(...JSON.parse(given)).advance(Infinity);
+      return JSON.stringify([plane.readings(), plane.latents]);
+    }"""
+    rows = []
+    for name, settings in claims.SETTINGS.items():
+        found, z = json.loads(network.evaluate(run, json.dumps([data, data["start"] | settings])))
+        found = claims.with_reach(found, torch.tensor(z), torch.tensor(data["grades"]))
+        rows.append({"data": "page", "seed": data["seed"], "setting": name, **found})
+    held = claims.seeds_that_agree(pd.DataFrame(rows))["page"]
+    assert held.drop("06 a wide right grades too high").all(), held  # said only of real eyes
 
 
 def test_its_draws_follow_the_aggd(network):

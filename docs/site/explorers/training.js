@@ -5,9 +5,9 @@ const REGION_CELLS = 44; // along one side, for the classifier's answers
 const MEANINGS = {
   recon: "rebuild each eye from its dot",
   prior: "spread the dots like the prior",
-  maoc: "gather each grade, and turn them apart",
+  maoc: "gather and part the grades",
   ce: "name the grade",
-  ag: "name it, with a share for its neighbours",
+  ag: "name it, and its neighbours",
   orm: "give the grade as a number",
 };
 
@@ -152,7 +152,7 @@ function mountPlayground(element, data) {
   entries.append("i").attr("class", "dot").style("background", (_, grade) => gradeColour(grade));
   entries.append("span").text(String);
   const form = root.append("form").attr("class", "playground-loss").on("submit", (event) => event.preventDefault());
-  form.append("div").attr("class", "playground-heading").text("The loss (Eq. 13), and each term’s value");
+  form.append("div").attr("class", "playground-heading").text("The terms of the loss (Eq. 13)");
   const read = addTerms(form, data, { ...data.start, ...JSON.parse(element.dataset.start ?? "{}") });
   const aside = root.append("div").attr("class", "playground-before");
   const earlier = aside.append("canvas").attr("aria-hidden", true).node();
