@@ -16,23 +16,23 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 20
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.11"
           cache: pip
-      - uses: actions/setup-node@v4
+      - uses: actions/setup-node@v7
         with:
           node-version: 22
       - run: make site TORCH=cpu
         env:
           CAPKIT_REPOSITORY: ${{ github.server_url }}/${{ github.repository }}
-      - uses: actions/upload-pages-artifact@v3
+      - uses: actions/upload-pages-artifact@v5
         with:
           path: build/site/html
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: hosted
           path: build/site/hosted
@@ -50,7 +50,7 @@ jobs:
       name: github-pages
       url: ${{ steps.pages.outputs.page_url }}
     steps:
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v8
         with:
           name: hosted
       - name: Replace the branch that the Colab and Kaggle buttons open
@@ -63,4 +63,4 @@ jobs:
           git -c user.name="$GITHUB_ACTOR" -c user.email= commit --quiet -m "The lessons at $GITHUB_SHA"
           git push --force "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" HEAD:refs/heads/hosted-lessons
       - id: pages
-        uses: actions/deploy-pages@v4
+        uses: actions/deploy-pages@v5
