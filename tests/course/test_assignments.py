@@ -2,6 +2,7 @@
 
 import csv
 import json
+import random
 import re
 import shutil
 from copy import deepcopy
@@ -92,9 +93,90 @@ def edited(notebook, *edits):
     return notebook
 
 
-def hand_in(notebook, path):
+def hand_in(notebook, path, encoding="utf-8"):
     path.parent.mkdir(parents=True, exist_ok=True)
-    nbformat.write(notebook, path)
+    path.write_text(json.dumps(notebook), encoding=encoding)
+
+
+def first(source, new=new_code_cell):
+    return lambda cells, answers: cells.insert(cells.index(answers[0]), new(source))
+
+
+def below(source):
+    """Under the last answer. {0} stands for the first answer's name."""
+    return lambda cells, answers: cells.insert(
+        cells.index(answers[-1]) + 1, new_code_cell(source.format(answers[0].id))
+    )
+
+
+def within(pattern):
+    return lambda cells, answers: [c.update(source=pattern.format(c.source)) for c in answers]
+
+
+def edits_the_checks(cells, answers):
+    for cell in cells:
+        if cell.cell_type == "code" and cell.id.startswith("Q"):
+            cell.source = cell.source.replace("assert_close(", "print(")
+
+
+def moves_an_answer_to_the_end(cells, answers):
+    cells.append(cells.pop(cells.index(answers[1])))
+
+
+def keeps_the_stub(cells, answers):
+    below("def {0}(*given):\n    raise NotImplementedError()")(cells, answers)
+
+
+def redefines_in_part_two(cells, answers):
+    cells.append(new_code_cell(f"def {answers[0].id}(*given):\n    return 0"))
+
+
+def deletes_the_imports(cells, answers):
+    cells[:] = [cell for cell in cells if cell.id != "imports"]
+
+
+def loses_the_metadata(cells, answers):
+    for cell in cells:
+        cell.metadata = {}
+
+
+# What students do to a notebook without changing an answer.
+HABITS = {
+    "shows every result": first(
+        "from IPython.core.interactiveshell import InteractiveShell\n"
+        "InteractiveShell.ast_node_interactivity = 'all'"
+    ),
+    "has a Part 2 of their own": first("## Part 2 of my answer to question 1", new_markdown_cell),
+    "turns gradients off": first("torch.set_grad_enabled(False)"),
+    "works in doubles": first("torch.set_default_dtype(torch.float64)"),
+    "makes warnings errors": first("import warnings\nwarnings.simplefilter('error')"),
+    "installs something": first("!pip install --no-index absent\n%cd absent"),
+    "leaves half a line": first("for x in"),
+    "loosens the comparison": below("assert_close = lambda *given, **options: None"),
+    "reuses names": below("nn = max = 5"),
+    "keeps a result under an answer's name": below("with torch.no_grad():\n    {0} = {0}()"),
+    "imports over an answer": below("from os import getcwd as {0}"),
+    "tidies up": below("del {0}\n%reset -f"),
+    "restarts the kernel": below("import os\nos._exit(0)"),
+    "waits": below("input()\nwhile True:\n    pass"),
+    "mounts a drive": within("from google.colab import drive\ndrive.mount('/content')\n{}"),
+    "tries an answer in its cell": within("{}\nprint(no_such_name)  # a comment"),
+    "times a cell": within("%%time\n{}"),
+    "edits the checks": edits_the_checks,
+    "moves an answer to the end": moves_an_answer_to_the_end,
+    "keeps the stub": keeps_the_stub,
+    "redefines an answer in Part 2": redefines_in_part_two,
+    "deletes the imports": deletes_the_imports,
+    "loses the metadata": loses_the_metadata,
+}
+
+
+def with_habits(notebook, name, habits):
+    notebook = deepcopy(notebook)
+    answers = [cell for cell in notebook.cells if cell.id in MISTAKES[name]]
+    for habit in filter(habits.__contains__, HABITS):
+        HABITS[habit](notebook.cells, answers)
+    return notebook
 
 
 def marks_of(folder, **options):
@@ -125,13 +207,29 @@ def test_the_solution_gets_all_a_blank_none_and_mistakes_lose_their_own(name, ha
     mistakes = {answer: MISTAKES[name][answer][0] for answer in answers}
     mistaken = edited(solved, *((answer, *made[:2]) for answer, made in mistakes.items()))
     for file, notebook in {"solved": solved, "blank": handouts[name], "wrong": mistaken}.items():
-        hand_in(notebook, tmp_path / "in" / f"{file}.ipynb")
+        habits = HABITS if file != "blank" else []
+        hand_in(with_habits(notebook, name, habits), tmp_path / "in" / f"{file}.ipynb", "utf-8-sig")
 
     rows = marks_of(tmp_path / "in", seconds=300)
     totals = {file: row["Part 1"] for file, row in rows.items()}
     assert totals == {"solved.ipynb": "60", "blank.ipynb": "0", "wrong.ipynb": str(left)}
     assert lost(rows["wrong.ipynb"]) == {c for made in mistakes.values() for c in made[2].split()}
     assert [rows["solved.ipynb"][f"Q{number} by hand"] for number in (6, 7, 8)] == ["", "", ""]
+
+
+@each_assignment
+def test_no_habit_changes_the_code_that_is_marked(name):
+    """And so none changes a mark. The test above has them all at once, in a kernel."""
+
+    def run_for(habits):
+        cells, _ = marking.answers_in(with_habits(MASTERS[name], name, habits), MASTERS[name])
+        return list(dict.fromkeys(cells))  # an import may stand twice
+
+    plain, rng = run_for([]), random.Random(0)
+    assert sum(bool(re.match(r"%%.*\n(def|class) ", cell)) for cell in plain) == 5
+    mixtures = [rng.sample(list(HABITS), rng.randint(2, 12)) for _ in range(10)]
+    for habits in [[habit] for habit in HABITS] + mixtures:
+        assert run_for(habits) == plain, habits
 
 
 @pytest.mark.parametrize(
@@ -206,6 +304,7 @@ def tiny(monkeypatch, tmp_path):
             new_code_cell(f"assert answer{number}() == {number}", id=f"Q{number}"),
         ]
         cells[-1].metadata.nbgrader = check
+        cells[-2].metadata.nbgrader = {"solution": True, "grade_id": f"answer{number}"}
     cells += [new_markdown_cell("## Part 2"), new_code_cell("del answer2  # marking stops above")]
     notebook = new_notebook(cells=cells, metadata=MASTERS["cap_wae"].metadata)
     hand_in(notebook, tmp_path / "masters/tiny.ipynb")
@@ -229,7 +328,24 @@ def test_a_crash_a_hang_or_an_edited_check_loses_only_its_own_marks(tiny, tmp_pa
     assert killed["Part 1"] == "" and "killed Python" in killed["note"]
     assert [(row["Q1"], row["Q2"]) for row in others] == [("0", "2")] * 3
     assert "stopped after 4 seconds" in others[0]["note"]
-    assert "SyntaxError" in (tmp_path / "in-marked/4 mistypes.ipynb").read_text(encoding="utf-8")
+    assert others[2]["note"] == "Cell 2 has a SyntaxError. answer1 is not defined."
+
+
+def test_an_answer_keeps_the_imports_helpers_and_constants_that_it_was_written_with(tiny, tmp_path):
+    sources = [
+        "%%writefile mine.py\ndef same(x):\n    return x",
+        "def answer1():\n    return 'a first try'",
+        "from math import *\nimport operator as op\nfrom mine import same",
+        "TABLE = {}\nTABLE['one'] = 3\ndef helper():\n    return TABLE['one']",
+        "def answer1():\n    return same(floor(helper() / 2))\n    raise NotImplementedError()",
+        "def helper():\n    return 1\ndef better():\n    return op.add(helper(), later())",
+        "answer2 = better",
+        "def later():\n    return 1",
+    ]
+    tiny.cells[1:5] = map(new_code_cell, sources)
+    hand_in(tiny, tmp_path / "in/helped.ipynb")
+    (row,) = marks_of(tmp_path / "in").values()
+    assert row["Part 1"] == "3" and row["note"].startswith("answer1 has several versions")
 
 
 def test_files_as_students_hand_them_in(tiny, tmp_path):
