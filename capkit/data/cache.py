@@ -143,7 +143,7 @@ _remembered = lru_cache(maxsize=16)(Photographs)
 def _identity(path: str) -> str:
     """Differs between files of one name, and changes when a file is edited in place."""
     try:
-        stat, salt = os.stat(path), "revised" if may_be_revised(path) else ""
+        stat, salt = os.stat(path), "revised again" if may_be_revised(path) else ""
     except OSError:
         return "missing"  # `prepare` reports it with the other faults
     facts = (os.path.abspath(path), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)

@@ -2,6 +2,7 @@
 
 import io
 import sys
+from itertools import product
 from pathlib import Path
 
 import imagecodecs
@@ -13,6 +14,7 @@ from PIL import Image
 
 import capkit
 from capkit.data.photographs import find_photographs, prepare
+from capkit.data.readers.pictures import read_picture
 
 SAMPLES = Path(pydicom.__file__).parent / "data" / "test_files"  # bundled, so nothing is fetched
 
@@ -76,7 +78,10 @@ TIFFS = {
 @pytest.mark.parametrize("arrangement", TIFFS)
 def test_tiffs_arrangements(twin, tmp_path, arrangement):
     values, options = TIFFS[arrangement](twin)
-    tifffile.imwrite(tmp_path / "a.tif", values, photometric="rgb", **options)
+    try:
+        tifffile.imwrite(tmp_path / "a.tif", values, photometric="rgb", **options)
+    except NotImplementedError:
+        pytest.skip("this imagecodecs cannot write it")
     assert_like(tmp_path / "a.tif", twin)
 
 
@@ -120,6 +125,118 @@ def test_a_dicom_window_may_be_a_sigmoid(twin, tmp_path):
     shown = 255 / (1 + np.exp(-4 * (values - 100.0) / 80))  # DICOM PS3.3, C.11.2.1.3.1
     assert_like(path, shown.round().astype("u1"))
     assert prepare(path, 48).revised
+
+
+def item(**tags):
+    made = pydicom.Dataset()
+    made.update(tags)
+    return made
+
+
+def lookup(table, first, bits, packed=None):
+    made = item()
+    made.add_new("LUTDescriptor", "US", [len(table), first, bits])
+    data = table.astype(packed).tobytes() if packed else table.tolist()
+    made.add_new("LUTData", "OW" if packed else "US", data)
+    return [made]
+
+
+def assert_shown(path, shown):
+    picture, _ = read_picture(path, 0)
+    assert np.abs(np.asarray(picture)[..., 0] - 255 * shown).max() <= 1
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_any_grey_dicom_is_shown_by_the_standards_formulas(tmp_path, seed):
+    """PS3.3, C.11: the modality's step, the step to the values of interest, and inversion."""
+    rng, tags = np.random.default_rng(seed), {}
+    stored = x = rng.integers(4096, size=(12, 20), dtype="u2")
+    if seed % 3 == 1:
+        tags |= {"RescaleSlope": 2, "RescaleIntercept": -300}
+        x = 2 * x.astype(int) - 300
+    elif seed % 3 == 2:
+        table = np.sort(rng.integers(6000, size=4000))
+        tags["ModalityLUTSequence"] = lookup(table, 50, 16)
+        x = table[(x.astype(int) - 50).clip(0, 3999)]
+
+    centre, width = rng.integers(1000, 3000, 2).tolist()
+    curves = {
+        "LINEAR": ((x - (centre - 0.5)) / (width - 1) + 0.5).clip(0, 1),
+        "LINEAR_EXACT": ((x - float(centre)) / width + 0.5).clip(0, 1),
+        "SIGMOID": 1 / (1 + np.exp(-4 * (x - float(centre)) / width)),
+    }
+    if seed % 2:
+        curve = str(rng.choice(list(curves)))
+        tags |= {"WindowCenter": centre, "WindowWidth": width, "VOILUTFunction": curve}
+        shown = curves[curve]
+    else:
+        bits, packed = [(8, None), (8, "u1"), (12, "<u2"), (16, None)][rng.integers(4)]
+        table = np.sort(rng.integers(2**bits, size=2 * width))
+        tags["VOILUTSequence"] = lookup(table, 700, bits, packed)
+        shown = table[(x.astype(int) - 700).clip(0, len(table) - 1)] / (2**bits - 1)
+
+    kind, shape = [("1", None), ("1", "INVERSE"), ("2", None), ("2", "INVERSE")][rng.integers(4)]
+    tags |= {"PresentationLUTShape": shape} if shape else {}
+    path = write_dicom(tmp_path / "a.dcm", stored, f"MONOCHROME{kind}", 12, **tags)
+    assert_shown(path, 1 - shown if kind == "1" or shape else shown)
+
+
+def test_dicom_without_a_window_enhanced_or_with_oblong_pixels(twin, tmp_path):
+    path, values = tmp_path / "a.dcm", grey(twin)
+
+    def written(**tags):
+        return write_dicom(path, values, "MONOCHROME2", **tags)
+
+    assert_shown(written(RescaleSlope=-1, RescaleIntercept=255), 1 - values / 255)
+    squares = lookup(np.arange(256) ** 2, 0, 16)
+    assert_shown(written(ModalityLUTSequence=squares), values.astype(int) ** 2 / 65535)
+    group = item(FrameVOILUTSequence=[item(WindowCenter=64, WindowWidth=128)])
+    assert_shown(written(SharedFunctionalGroupsSequence=[group]), (values / 127).clip(0, 1))
+    assert read_picture(written(PixelAspectRatio=[2, 1]), 0)[0].size == (100, 120)
+    assert not prepare(written(PixelSpacing=[0.01, 0.01]), 48).revised
+
+
+def test_a_dicom_tag_that_is_not_honoured_is_named(twin, tmp_path):
+    path, table = tmp_path / "a.dcm", lookup(np.arange(256), 0, 8)
+    with pytest.raises(ValueError, match="PresentationLUTSequence"):
+        prepare(write_dicom(path, grey(twin), "MONOCHROME2", PresentationLUTSequence=table), 32)
+    with pytest.raises(ValueError, match="PhotometricInterpretation, HSV"):
+        prepare(write_dicom(path, twin, PhotometricInterpretation="HSV"), 32)
+    with pytest.warns(UserWarning, match="ShutterShape"):
+        prepare(write_dicom(path, twin, ShutterShape="CIRCULAR"), 32)
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_a_tiff_of_any_kind_is_turned_as_its_tag_says(twin, tmp_path, orientation):
+    opaque = np.dstack([twin, np.full(twin.shape[:2], 255, "u1")])
+    kinds = [(grey(twin), grey(twin)), (twin, twin), (opaque, twin), (deep(twin, 16), twin)]
+    for (values, shown), compression in product(kinds, (None, "zlib")):
+        # TIFF 6.0 says at which edges the first row and the first column are shown.
+        stored = values[:: -1 if orientation in (3, 4, 7, 8) else 1]
+        stored = stored[:, :: -1 if orientation in (2, 3, 6, 7) else 1]
+        stored = stored.swapaxes(0, 1) if orientation > 4 else stored
+        path, tag = tmp_path / "a.tif", (274, "H", 1, orientation)
+        tifffile.imwrite(path, stored, compression=compression, extratags=[tag])
+        with Image.open(path) as opened:
+            for source in (path, opened):
+                assert (np.asarray(read_picture(source, 0)[0]) == np.atleast_3d(shown)).all()
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.webp"])
+def test_an_animation_is_refused_like_any_file_of_several_pictures(twin, tmp_path, name):
+    first, second = Image.fromarray(twin), Image.fromarray(255 - twin)
+    first.save(tmp_path / name, save_all=True, append_images=[second])
+    with pytest.raises(ValueError, match="holds 2 pictures"):
+        prepare(tmp_path / name, 32)
+
+
+def test_a_files_bytes_give_its_pixels(twin, tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", deep(twin, 12))
+    (tmp_path / "a.png").write_bytes(imagecodecs.png_encode(deep(twin, 12)))
+    Image.fromarray(twin).save(tmp_path / "b.tif", compression="tiff_lzw")
+    write_dicom(tmp_path / "a.dcm", twin)
+    for path in tmp_path.glob("*.*"):
+        assert (prepare(path.read_bytes(), 48).pixels == prepare(path, 48).pixels).all()
 
 
 def test_dicom_that_wraps_a_jpeg_as_cameras_do(twin, tmp_path):

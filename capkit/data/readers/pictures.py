@@ -1,15 +1,16 @@
 """Files of each format and depth, PIL images and arrays, as upright pictures of 8 bits."""
 
+import io
 import os
 from importlib.util import find_spec
-from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL.TiffImagePlugin import TiffImageFile
 
-Picture = str | os.PathLike | Image.Image | ArrayLike
+Picture = str | os.PathLike | bytes | Image.Image | ArrayLike
 
 USUAL = (".jpg", ".jpeg", ".jfif", ".png", ".tif", ".tiff")
 DICOM = (".dcm", ".dicom")
@@ -35,7 +36,7 @@ TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 def read_picture(source: Picture, enough: int) -> tuple[Image.Image, bool]:
     """An RGB copy, and whether it is `REVISED`. A JPEG may be reduced to `enough` pixels a side."""
-    if isinstance(source, str | os.PathLike):
+    if isinstance(source, str | os.PathLike | bytes):
         picture = _from_file(source, enough)
     else:
         picture = _from_image(source) if isinstance(source, Image.Image) else _from_array(source)
@@ -48,15 +49,19 @@ def read_picture(source: Picture, enough: int) -> tuple[Image.Image, bool]:
     return picture.convert("RGB"), revised
 
 
-def _from_file(path: str | os.PathLike, enough: int) -> Image.Image:
+def _from_file(source: str | os.PathLike | bytes, enough: int) -> Image.Image:
     """The format is told from the contents."""
+    path = "in memory" if isinstance(source, bytes) else source
     try:
-        head = _head(path)
-        if head[128:] == b"DICM":
-            return _dicom(path)
-        if head.startswith(TIFF_STARTS):
-            return _tiff(path)
-        return _pillow(path, enough, _is_deep_colour_png(head))
+        # Given a path, Pillow maps a plain TIFF into memory, and scrambles one that is turned.
+        with io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as stream:
+            head = stream.read(132)
+            stream.seek(0)
+            if head[128:] == b"DICM":
+                return _dicom(stream)
+            if head.startswith(TIFF_STARTS):
+                return _tiff(stream)
+            return _pillow(stream, enough, _is_deep_colour_png(head))
     except MemoryError:
         raise
     except Exception as error:  # each decoder meets a damaged file with errors of its own
@@ -85,7 +90,7 @@ def is_bare_dicom(path: str) -> bool:
 
 
 def may_be_revised(path: str) -> bool:
-    """Whether a cache entry from before `REVISED` may be wrong."""
+    """Whether an earlier capkit's cache entry may be wrong."""
     if path.lower().endswith(".png"):
         return _is_deep_colour_png(_head(path))
     return path.lower().endswith((".tif", ".tiff", *DICOM)) or is_bare_dicom(path)
@@ -155,22 +160,24 @@ def _upright(picture: Image.Image, orientation: int) -> Image.Image:
     return ImageOps.exif_transpose(picture)
 
 
-def _pillow(path: str | os.PathLike, enough: int, deep_png: bool = False) -> Image.Image:
-    with Image.open(path, formats=PILLOW_FORMATS) as file:
+def _pillow(stream: BinaryIO, enough: int, deep_png: bool = False) -> Image.Image:
+    with Image.open(stream, formats=PILLOW_FORMATS) as file:
         _check_size(file.height, file.width)
+        _check_one(getattr(file, "n_frames", 1) if file.format in ("PNG", "WEBP") else 1)
         if deep_png:  # of which Pillow would keep the upper 8 bits
             import imagecodecs
 
-            picture = _from_deep(imagecodecs.png_decode(Path(path).read_bytes()))
+            stream.seek(0)
+            picture = _from_deep(imagecodecs.png_decode(stream.read()))
             return _upright(picture, file.getexif().get(ExifTags.Base.Orientation, 1))
         file.draft("RGB", (enough, enough))  # a JPEG decodes several times faster when reduced
         return ImageOps.exif_transpose(file)
 
 
-def _tiff(path: str | os.PathLike) -> Image.Image:
+def _tiff(stream: BinaryIO) -> Image.Image:
     import tifffile
 
-    with tifffile.TiffFile(path) as file:
+    with tifffile.TiffFile(stream) as file:
         pages = [page.aspage() for page in file.pages]
         if not pages:
             raise ValueError("it is cut short, or holds no picture")
@@ -178,9 +185,13 @@ def _tiff(path: str | os.PathLike) -> Image.Image:
         page = pages[areas.index(max(areas))]  # the others are previews
         _check_one(areas.count(max(areas)) * page.imagedepth)
         _check_size(page.imagelength, page.imagewidth)
-        depth = np.max(page.bitspersample)
+        depth, orientation = np.max(page.bitspersample), int(page.tags.valueof("Orientation", 1))
         if page is pages[0] and depth <= 8 and page.sampleformat == tifffile.SAMPLEFORMAT.UINT:
-            return _pillow(path, 0)
+            picture = _pillow(stream, 0)
+            # These are the files that Pillow would map.
+            mapped = page.compression == len(page.dataoffsets) == 1 and page.samplesperpixel != 3
+            picture.info[REVISED] = mapped and orientation > 4 and picture.width != picture.height
+            return picture
 
         kind = tifffile.PHOTOMETRIC(page.photometric).name
         channels = {"MINISBLACK": 1, "MINISWHITE": 1, "RGB": 3}.get(kind, 0)
@@ -206,7 +217,7 @@ def _tiff(path: str | os.PathLike) -> Image.Image:
             picture = ImageOps.invert(picture.convert("L"))
         if white or kind == "MINISWHITE" or page is not pages[0] or page.axes.startswith("S"):
             picture.info[REVISED] = True
-        return _upright(picture, int(page.tags.valueof("Orientation", 1)))
+        return _upright(picture, orientation)
 
 
 def _check_one(pictures: int) -> None:
@@ -214,44 +225,28 @@ def _check_one(pictures: int) -> None:
         raise ValueError(f"it holds {pictures} pictures. Save the one to grade by itself")
 
 
-def _dicom(path: str | os.PathLike) -> Image.Image:
-    try:
-        import pydicom
-    except ImportError:
-        raise ValueError(NEEDS_EXTRA) from None
+def _dicom(stream: BinaryIO) -> Image.Image:
+    if not find_spec("pydicom"):
+        raise ValueError(NEEDS_EXTRA)
+    import pydicom
 
-    file = pydicom.dcmread(path)
+    from capkit.data.readers.dicom import displayed
+
+    file = pydicom.dcmread(stream)
     if "PixelData" not in file:
         raise ValueError("it is a DICOM file without a picture")
     _check_one(int(file.get("NumberOfFrames") or 1))
     _check_size(file.Rows, file.Columns)
-    if file.file_meta.get("TransferSyntaxUID") == pydicom.uid.JPEGBaseline8Bit:
-        file.pixel_array_options(decoding_plugin="pillow")  # the same pixels as a JPEG file's
-    values, kind = file.pixel_array, file.PhotometricInterpretation  # YCbCr comes as RGB
-    # Cameras that fill 12 bits of 16 often say 16.
-    white = None if file.BitsStored == 16 else 2 ** (file.BitsStored - file.PixelRepresentation) - 1
-    if kind == "PALETTE COLOR":
-        return _from_deep(pydicom.pixels.apply_color_lut(values, file))
-    if not kind.startswith("MONOCHROME"):
-        return _from_deep(values, white)
-    curve = "LINEAR"
-    if file.get("WindowCenter") is not None and file.get("WindowWidth"):
-        curve = file.VOILUTFunction = file.get("VOILUTFunction") or curve
-        values = pydicom.pixels.apply_modality_lut(values, file)
-        # pydicom's black and white depend on the file's depth and rescaling.
-        low, high = pydicom.pixels.apply_windowing(np.array([-np.inf, np.inf]), file)
-        values, white = (pydicom.pixels.apply_windowing(values, file) - low) / (high - low), 1
-    elif values.min() < 0:
-        values = values.astype(float) - values.min()
-        white = values.max()
-    picture = _from_deep(values, white)
-    picture = ImageOps.invert(picture) if kind == "MONOCHROME1" else picture
-    picture.info[REVISED] = curve != "LINEAR"
+    picture, revised = displayed(file, _from_deep)
+    picture.info[REVISED] = revised or picture.info[REVISED]
     return picture
 
 
 def _from_image(image: Image.Image) -> Image.Image:
     _check_in_memory("image", image.height, image.width)
+    unread = isinstance(image, TiffImageFile) and image.tile and image.filename
+    if unread and image.getexif().get(ExifTags.Base.Orientation, 1) > 4:
+        return _from_file(unread, 0)  # lest Pillow scramble it
     try:
         picture = ImageOps.exif_transpose(image)
     except (AssertionError, AttributeError) as error:  # how Pillow meets a closed file
