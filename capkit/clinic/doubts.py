@@ -24,10 +24,12 @@ from capkit.utils.storage import cache_folder, replacing
 from capkit.zoo.encoders import Encoder, is_map
 
 BLANK, DARK, BLURRED = "blank", "very dark", "badly blurred"
+SWAPPED = "red and blue look swapped"  # as in an array from OpenCV
 UNFAMILIAR, UNFINISHED = "unlike the training photographs", "the run is unfinished"
 
 LEAST_DEVIATION, LEAST_BRIGHTNESS = 1.0, 60.0  # of 255; the second is the audit's too
 LEAST_SHARPNESS = 0.25  # an ordinary retina has 0.5
+MOST_BLUE = 1.1  # times the red
 ROUNDING_NOISE = 1.6  # the fine detail that whole-numbered pixels have even when all else is gone
 SAMPLE, CENTRES, SMALLEST_CLUSTER = 128, 8, 3
 # Another camera's retinas lie far outside the training set's own spread, so that cannot set the
@@ -47,12 +49,15 @@ class Familiar:
     farthest: float = 0.0  # the distance from the nearest of the centres
     centres: Tensor = field(default_factory=lambda: torch.empty(0))  # (clusters, width), or none
 
-    def flaw(self, picture: Prepared) -> str:
-        """The first of blank, dark and blurred, since each would also pass for the next."""
+    def flaw(self, picture: Prepared, retinas: bool = True) -> str:
+        """The first that it has, since a blank or dark picture would pass for the others too."""
         if picture.thumbnail.std((0, 1)).max() < LEAST_DEVIATION:
             return BLANK
         if brightness(picture.thumbnail) < self.least_brightness:
             return DARK
+        red, _, blue = picture.pixels.mean((0, 1))
+        if retinas and not picture.whole_frame and blue > MOST_BLUE * red:
+            return SWAPPED
         return BLURRED if sharpness(picture.pixels) < self.least_sharpness else ""
 
     def unfamiliar(self, embeddings: list[Tensor]) -> list[int]:

@@ -4,21 +4,25 @@ import os
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
+import pandas as pd
 import torch
 from PIL import Image
 from torch import Tensor
 
 from capkit.clinic.doubts import Familiar
 from capkit.data.cache import warn_uncropped
+from capkit.data.dataset import Dataset
 from capkit.data.photographs import Pixels, find_photographs, prepare
+from capkit.data.readers.tables import images_in
 from capkit.runs.inputs import EVALUATION_BATCH
 from capkit.utils.messages import progress_bar
 
-Picture = str | Path | Image.Image | np.ndarray | Tensor
-Images = Picture | Iterable[Picture]
+Bytes = bytes | bytearray | memoryview
+Picture = str | Path | Bytes | BinaryIO | Image.Image | np.ndarray | Tensor
+Images = Picture | Iterable[Picture] | pd.DataFrame | Dataset
 
 
 class Pictures:
@@ -60,24 +64,31 @@ class Pictures:
         if ready.whole_frame:
             self._uncropped.append(row)
         if self.familiar is not None:
-            self.flaws[row] = self.familiar.flaw(ready)
+            self.flaws[row] = self.familiar.flaw(ready, retinas=self.crop)
         return ready.pixels
 
 
 def _listed(images: Any) -> list[Any]:
-    """One item for each picture: a Path, a PIL image or an array."""
+    """One item for each picture: a Path, a file's bytes, a PIL image or an array."""
     if isinstance(images, str | os.PathLike):
         return find_photographs(Path(images))
+    if isinstance(images, Dataset | pd.DataFrame):
+        images = images_in(images.table if isinstance(images, Dataset) else images)
     is_array = isinstance(images, Tensor) or (
         isinstance(images, np.ndarray) and images.dtype.kind in "buif"
     )
-    if isinstance(images, Image.Image) or (is_array and images.ndim != 4):
-        images = [images]
-    pictures = []
-    for picture in images:
-        if isinstance(picture, str | os.PathLike):
-            picture = Path(picture).expanduser()
-        pictures.append(picture.numpy(force=True) if isinstance(picture, Tensor) else picture)
+    is_one = isinstance(images, Image.Image | Bytes) or hasattr(images, "read")
+    pictures = list(map(_plain, [images] if is_one or (is_array and images.ndim != 4) else images))
     if not pictures:
         raise ValueError("No photographs were given.")
     return pictures
+
+
+def _plain(picture: Any) -> Any:
+    if isinstance(picture, str | os.PathLike):
+        return Path(picture).expanduser()
+    if hasattr(picture, "read"):
+        if getattr(picture, "seekable", bool)():  # one that was just written stands at its end
+            picture.seek(0)
+        return picture.read()
+    return bytes(picture) if isinstance(picture, Bytes) else picture

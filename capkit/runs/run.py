@@ -114,9 +114,10 @@ class Run(Results):
 
         Parameters
         ----------
-        images : folder, file, PIL image or array, or a list of files, images and arrays
-            An array is (height, width, 3) or (height, width), of any size, from 0 to 255 or, as
-            floats, from 0 to 1. One of four dimensions is a batch.
+        images : folder, DataFrame, Dataset, one picture, or a list of pictures
+            A picture is a file's path, bytes or stream, a PIL image, or an array. An array is RGB
+            (height, width, 3) or grey (height, width), of any size, from 0 to 255 or, as floats,
+            from 0 to 1. One of four dimensions is a batch.
         calibrated : bool
             Apply the run's `temperature`, which changes no grade.
 
@@ -126,8 +127,9 @@ class Run(Results):
             A row for each, in order: path, dr, dr_p0, dr_p1, … A picture that is no file has its
             place in the list as its path, such as "<image 0>". If some cannot be read, it warns;
             their grades are empty and a column `error` says why. If some should not be trusted, a
-            column `warning` says why: "blank", "very dark", "badly blurred", "unlike the training
-            photographs" or "the run is unfinished". It is empty for the others.
+            column `warning` says why: "blank", "very dark", "red and blue look swapped", "badly
+            blurred", "unlike the training photographs" or "the run is unfinished". It is empty
+            for the others.
 
         Examples
         --------

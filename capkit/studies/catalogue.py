@@ -148,7 +148,8 @@ def named_design(
     if "data" in given:
         own, data = labelled(data, "data sets"), {}
         for asked in labelled(given["data"], "data sets"):
-            known = [one for one in own if not asked[2] and asked[1] in (one[0], one[1])]
+            by_name = isinstance(asked[1], str) and not asked[2]
+            known = [one for one in own if by_name and asked[1] in (one[0], one[1])]
             data |= {label: rest for label, *rest in known or [asked]}
             if not known:  # its external sets were meant for its own data
                 external = ()

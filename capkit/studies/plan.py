@@ -8,9 +8,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from capkit.data import splits
 from capkit.data.catalogue import load
 from capkit.data.dataset import Dataset
+from capkit.data.readers.tables import FRAME_NAME
 from capkit.method import Method
 from capkit.runs.checks import checked, declared
 from capkit.runs.config import Config, Settings, configure
@@ -129,7 +132,7 @@ def _without_effect(pairs: Sequence[tuple[Arm, Part]], for_all: Mapping[str, Any
 
 def labelled(entries: Entries, kind: str) -> list[tuple[str, Any, Mapping[str, Any]]]:
     """Each entry as (label, thing, keywords)."""
-    if isinstance(entries, str | Path | Dataset | type) or _has_keywords(entries):
+    if isinstance(entries, str | Path | Dataset | pd.DataFrame | type) or _has_keywords(entries):
         entries = [entries]
     pairs = entries.items() if isinstance(entries, Mapping) else [(None, one) for one in entries]
     found: dict[str, tuple[str, Any, Mapping[str, Any]]] = {}
@@ -152,6 +155,7 @@ def _has_keywords(entry: Any) -> bool:
 
 def _label(thing: Any, keywords: Mapping[str, Any]) -> str:
     name = thing.name if isinstance(thing, Dataset) else getattr(thing, "__name__", None)
+    name = FRAME_NAME if isinstance(thing, pd.DataFrame) else name
     return _with_keywords(name or Path(str(thing)).name or str(thing), keywords)
 
 
@@ -270,12 +274,13 @@ def _parts(label: str, source: Any, loading: Mapping[str, Any], folds: int | Non
         if folds is None:
             return [Part(label, source)]
         return [Part(label, fold_of(source, folds, k), k, folds) for k in range(folds)]
+    place = "" if isinstance(source, pd.DataFrame) else str(source)
     if folds is None:
-        return [Part(label, load(source, **loading), source=str(source), loading=loading)]
+        return [Part(label, load(source, **loading), source=place, loading=loading)]
     if "test" in loading:
         raise ValueError(f"{label}: with folds, give the other data set as external, not as test.")
     each = [{**loading, "folds": folds, "fold": fold} for fold in range(folds)]
-    return [Part(label, load(source, **own), own["fold"], folds, str(source), own) for own in each]
+    return [Part(label, load(source, **own), own["fold"], folds, place, own) for own in each]
 
 
 def fold_of(data: Dataset, folds: int, fold: int, seed: int = 0) -> Dataset:

@@ -1,12 +1,14 @@
 """Run what a study lacks, and lose nothing to a failure or a kill."""
 
 import json
+import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
-from threading import RLock
+from threading import RLock, Thread
 from typing import Any
 
 import loky
@@ -16,7 +18,7 @@ from filelock import FileLock, Timeout
 from tqdm import tqdm
 
 from capkit.data.cache import Photographs, cached_photographs
-from capkit.data.catalogue import load
+from capkit.data.catalogue import Source, load
 from capkit.data.dataset import Dataset
 from capkit.method import Method
 from capkit.runs import folder as files
@@ -133,7 +135,10 @@ def study(
 
 
 def rerun(
-    row: Mapping[str, Any], data: Dataset | None = None, *, method: type[Method] | None = None
+    row: Mapping[str, Any],
+    data: Dataset | Source | None = None,
+    *,
+    method: type[Method] | None = None,
 ) -> Run:
     """Train a row of a study's table again, on as many threads as it had, and in float32 if it was.
 
@@ -141,8 +146,8 @@ def rerun(
     ----------
     row : Series or dict
         A row of `Study.table`, or of a recorded table.
-    data : Dataset, optional
-        The same data set, if the study was handed a loaded one.
+    data : Dataset or DataFrame, optional
+        The same one, if the study was handed one.
     method : subclass of Method, optional
         The same class, if it is your own.
 
@@ -161,7 +166,9 @@ def rerun(
     if data is None:
         if not isinstance(row["source"], str) or not row["source"]:
             raise ValueError(f"{row['data']} was not loaded by name or path: pass it as data.")
-        data = load(row["source"], **json.loads(row["loading"]))
+        data = row["source"]
+    if not isinstance(data, Dataset):
+        data = load(data, **json.loads(row["loading"]))
     elif pd.notna(row["fold"]):
         data = fold_of(data, int(row["folds"]), int(row["fold"]))
     if pd.notna(row.get("repeated")) and row["repeated"]:
@@ -195,7 +202,10 @@ def _run_all(cells: Sequence[Cell], folder: StudyFolder, keep: bool, progress: b
 
     with progress_bar(None, "Runs", progress, **counts) as bar, ExitStack() as stack:
         if workers > 0:
-            pool = loky.ProcessPoolExecutor(workers, env={"OMP_NUM_THREADS": "1"})
+            theirs, _ours = map(stack.enter_context, Pipe(duplex=False))
+            pool = loky.ProcessPoolExecutor(
+                workers, initializer=_end_with, initargs=(theirs,), env={"OMP_NUM_THREADS": "1"}
+            )
             stack.callback(pool.shutdown, kill_workers=True)
             for _ in range(workers):
                 pool.submit(_help_with, small, folder, keep)
@@ -208,6 +218,17 @@ def _run_all(cells: Sequence[Cell], folder: StudyFolder, keep: bool, progress: b
                         if _attend(cell, order, folder, keep, blocking):
                             del waiting[order]
                             bar.update()
+
+
+def _end_with(pipe: Connection) -> None:
+    """End this worker when the first process ends, even by a kill, and so closes the pipe."""
+
+    def watch() -> None:
+        with suppress(EOFError, OSError):
+            pipe.recv()
+        os._exit(1)
+
+    Thread(target=watch, daemon=True).start()
 
 
 def _help_with(cells: Mapping[int, Cell], folder: StudyFolder, keep: bool) -> None:

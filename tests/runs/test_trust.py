@@ -71,6 +71,15 @@ def test_blank_dark_and_blurred_pictures_are_marked_and_graded(
     assert table["warning"].str.contains(UNFAMILIAR).any() != stored_earlier
 
 
+def test_a_retina_in_opencvs_order_is_marked_but_no_blue_picture_of_something_else(
+    run, quick, knees, spoilt
+):
+    eye = np.array(spoilt[0])
+    as_read, swapped, sky = marks(run, [eye, eye[..., ::-1], eye[99:199, 99:199, ::-1]])
+    assert as_read == "" and swapped.startswith("red and blue look swapped") and "blue" not in sky
+    assert "blue" not in marks(quick(data=knees, epochs=1), eye[..., ::-1])[0]
+
+
 @pytest.mark.parametrize("frozen", [False, True])
 @pytest.mark.parametrize("recipe", ["ce", "detach-daw"])
 def test_a_picture_unlike_the_training_set_is_marked_and_held_out_eyes_are_not(
@@ -146,7 +155,7 @@ def test_the_command_counts_the_marked_rows(run, spoilt, tmp_path):
     line = ["predict", run.folder, tmp_path, "--out", tmp_path / "o.csv"]
     said = CliRunner().invoke(app, list(map(str, line))).stdout.splitlines()[-1]
     assert "Graded 3 of 4" in said and "2 with a warning" in said
-    rows = list(csv.DictReader((tmp_path / "o.csv").read_text(encoding="utf-8").splitlines()))
+    rows = list(csv.DictReader((tmp_path / "o.csv").read_text("utf-8-sig").splitlines()))
     assert [row["warning"][:5] for row in rows] == ["", "blank", "blank", ""] and rows[1]["dr"]
 
 

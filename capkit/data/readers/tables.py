@@ -13,6 +13,7 @@ import pandas as pd
 from bs4 import UnicodeDammit
 
 from capkit.data.readers.columns import Named, find_columns, lacking
+from capkit.data.readers.files import Finder
 from capkit.data.readers.pictures import PICTURES
 from capkit.data.readers.text import cell_text, plain, split_within
 from capkit.data.readers.workbooks import WORKBOOKS, read_sheets
@@ -164,9 +165,7 @@ def read_frame(frame: pd.DataFrame, named: Named) -> Table:
                 header[at] = ""
             elif name == "patient":
                 columns[at] = columns[at].astype(object).replace("", "unknown")
-    textual = frame.index.names == [None] and frame.index.inferred_type in ("string", "mixed")
-    if textual and named["image"] is None and lacking(header, named, ["image"]):
-        named["image"] = "index"
+    named["image"] = _image_header(frame, header, named)
     if lacking(header, named, ("image", "grade")):
         raise _no_header(f"The {FRAME_NAME}", {"": {0: header}}, named, ("image", "grade"))
 
@@ -188,6 +187,28 @@ def read_frame(frame: pd.DataFrame, named: Named) -> Table:
         if any(row.values()) and not _is_header_or_footer(row, cells, table.columns):
             table.rows[place] = row
     return table
+
+
+def images_in(frame: pd.DataFrame) -> list[object]:
+    """The column that `read_frame` takes for the images. Names are found as `load` finds them."""
+    header, columns = _frame_columns(frame)
+    named = {"image": _image_header(frame, header, {"image": None})}
+    try:
+        (at,) = find_columns(header, lambda at: _column_texts(columns[at]), named, "").values()
+    except ValueError:
+        raise ValueError(f"Pass the column of photographs alone, from among {header}.") from None
+    finder = Finder(Path.cwd(), as_given=True, moved=False)
+    finder.expect(cell for cell in columns[at] if isinstance(cell, str))
+    return [
+        (isinstance(cell, str | int) and finder.find(_frame_text(cell))) or cell
+        for cell in columns[at]
+    ]
+
+
+def _image_header(frame: pd.DataFrame, header: list[str], named: Named) -> str | bool | None:
+    textual = frame.index.names == [None] and frame.index.inferred_type in ("string", "mixed")
+    unnamed = named["image"] is None and lacking(header, named, ["image"])
+    return "index" if textual and unnamed else named["image"]
 
 
 def _frame_columns(frame: pd.DataFrame) -> tuple[list[str], list[pd.Series]]:
