@@ -170,5 +170,5 @@ def practice_clinic(data: Dataset, folder: str | Path) -> Path:
         Image.fromarray(picture).save(photographs / f"{number:04d}.JPG", quality=92)
         lines.append(f"P{(number + 1) // 2};{number};{grade}")
     with replacing(table) as draft:
-        draft.write_text("\n".join(lines) + "\n", encoding="utf-8")
+        draft.write_text("\n".join(lines) + "\n", encoding="utf-8-sig")  # for Excel
     return table

@@ -1,5 +1,6 @@
 """Predictions as a file that is safe to open in a spreadsheet."""
 
+import codecs
 import csv
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -20,7 +21,7 @@ def check_target(out: Path) -> None:
     """Only earlier predictions may be replaced: a slip must not cost someone their labels."""
     if out.exists():
         with out.open("r+b") as file:  # on Windows, this fails at once if Excel has it open
-            header = file.readline(10_000).strip()
+            header = file.readline(10_000).removeprefix(codecs.BOM_UTF8).strip()
         if header and not (header.startswith(b'"path",') and header.endswith(b',"error"')):
             raise FileExistsError(f"{out} exists and is not a file of predictions. Choose another.")
     out.parent.mkdir(parents=True, exist_ok=True)
@@ -39,6 +40,6 @@ def write_predictions(
     for column in ("path", *texts, *remarks):
         table[column] = table[column].fillna("").map(as_text)
     with replacing(out) as draft:
-        table.round(6).to_csv(
-            draft, index=False, quoting=csv.QUOTE_NONNUMERIC, errors="backslashreplace"
-        )
+        # Without a byte-order mark, Excel garbles a name such as Müller.
+        text = {"encoding": "utf-8-sig", "errors": "backslashreplace"}
+        table.round(6).to_csv(draft, index=False, quoting=csv.QUOTE_NONNUMERIC, **text)

@@ -154,7 +154,7 @@ class RunFolder:
 
         def write(path: Path) -> None:
             with replacing(path) as draft:
-                table.to_csv(draft, index=False, errors="backslashreplace")
+                table.to_csv(draft, index=False, encoding="utf-8-sig", errors="backslashreplace")
 
         newer = self._newer(name)
         try:
