@@ -19,6 +19,10 @@ from capkit.course.lessons import copy_lessons, find_lesson, lessons
 from capkit.utils.messages import memory_advice, unknown_name
 
 WORDS = {"true": "true", "false": "false", "none": "null"}
+OFFER_NONE = ("augment", "distance")  # as one of their choices
+# Here 007 is no number, but the name of a file, a sheet or a column.
+NAMES = {"start_from", "weights", "DATA", "images", "test", "sheet"}
+NAMES |= {"image", "grade", "dme", "patient", "split"}
 DATA_HELP = "A name such as simulated or idrid, a folder, or a label table."
 Loading = Annotated[
     list[str] | None,
@@ -243,6 +247,10 @@ def _parse(pairs: list[str]) -> dict[str, Any]:
                 settings[key] = float(text)  # such as .5, which is not JSON
             except ValueError:
                 settings[key] = text
+        if key in OFFER_NONE and settings[key] is None:
+            settings[key] = "none"
+        elif key in NAMES and type(settings[key]) in (int, float):
+            settings[key] = text
     return settings
 
 

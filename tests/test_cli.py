@@ -1,13 +1,18 @@
 import os
 import subprocess
 import sys
+from contextlib import chdir
+from typing import get_args
 
 import pytest
 from typer.testing import CliRunner
 
 import capkit
-from capkit.cli import app
+from capkit.cli import _parse, app
 from capkit.course.lessons import lessons
+from capkit.runs.checks import declared
+from capkit.runs.config import Settings
+from capkit.zoo.recipes import RECIPES
 
 
 @pytest.fixture
@@ -24,6 +29,24 @@ def test_train_takes_settings_and_prints_scores(command, tmp_path):
         "settings"
     ].items()
     assert "seed 3" in result.stdout and capkit.compare([run])["qwk"].item() in result.stdout
+
+
+def test_none_is_taken_for_every_setting_that_offers_it(command, tmp_path):
+    owners = {Settings, *(recipe.method for recipe in RECIPES.values())}
+    kinds = {name: p.annotation for owner in owners for name, p in declared(owner).items()}
+    offering = [name for name, kind in kinds.items() if "none" in get_args(kind)]
+    assert _parse([f"{name}=none" for name in offering]) == dict.fromkeys(offering, "none")
+    assert command("ce --set augment=none epochs=1 size=32 start_from=none").exit_code == 0
+    assert capkit.open_run(tmp_path / "run").config["settings"]["augment"] == "none"
+
+
+def test_a_name_that_looks_like_a_number_stays_as_typed(clinic):
+    table = clinic("image,2.10\na,0\nb,1\nc,0\nd,1\n", [f"007/{name}.jpg" for name in "abcd"])
+    with chdir(table.parent):
+        line = ["audit", table.name, "--load", "grade=2.10", "--load", "images=007"]
+        assert CliRunner().invoke(app, line).exit_code == 0
+    typed = ["start_from=2024", 'weights="1"', "patient=false", "lr=1e3"]
+    assert list(_parse(typed).values()) == ["2024", "1", False, 1000]
 
 
 @pytest.mark.parametrize(
