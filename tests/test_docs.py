@@ -1,19 +1,28 @@
 """The manual's examples run, and its links lead somewhere."""
 
+import json
 import re
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 import torch
+from PIL import Image
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "notebooks/glossary.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
-def run_page(name):
+def blocks(name):
     text = (ROOT / "docs" / name).read_text(encoding="utf-8")
+    return re.findall(r"```python\n(.*?)```", text, re.DOTALL)
+
+
+def run_page(name):
     names = {"__name__": "__main__"}
-    exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), names)
+    exec("\n".join(blocks(name)), names)
     return names
 
 
@@ -33,7 +42,19 @@ def test_a_users_own_model_learns_in_the_kit_and_under_the_losses(tmp_path, monk
     assert restored.daw.gamma == 0.15 and restored.maoc.seen.all()
     trained = page["trainer"].lightning_module.maoc.prototypes
     assert torch.equal(restored.maoc.prototypes, trained.cpu())
-    assert (tmp_path / "grader.onnx").is_file()
+
+    # The last block, with that one file, where neither capkit nor torch can be imported
+    (tmp_path / "elsewhere").mkdir()
+    (exported,) = tmp_path.glob("grader.onnx*")
+    shutil.copy(exported, tmp_path / "elsewhere")
+    with Image.open(page["photograph"]) as eye:  # off centre, cut at the top, and large
+        eye.crop((-90, 30, 370, 350)).resize((1380, 960)).save(wide := tmp_path / "wide.jpg")
+    alone = f"import sys; sys.modules.update(capkit=None, torch=None); photograph = {str(wide)!r}"
+    script = "\n".join([alone, blocks("own-code.md")[-1], "print(chances.tolist())"])
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path / "elsewhere")
+    expected = page["run"].predict([wide, page["photograph"]]).filter(like="dr_p").to_numpy()
+    assert json.loads(printed) == pytest.approx(expected[0], abs=1e-5)
+    assert page["chances"] == pytest.approx(expected[1], abs=1e-5)
 
 
 def test_the_method_of_ones_own_trains(tmp_path, monkeypatch):
