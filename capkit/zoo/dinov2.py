@@ -16,6 +16,8 @@ from torch.nn import functional
 ARCHITECTURES = {
     f"facebook/dinov2-{size}": f"vit_{size}_patch14_dinov2" for size in ("small", "base", "large")
 }
+# The lesion probe was trained on this one's features.
+REVISIONS = {"facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056"}
 RENAMED = {
     "embeddings.patch_embeddings.projection": "patch_embed.proj",
     "embeddings.position_embeddings": "pos_embed",
@@ -33,9 +35,9 @@ def load_published(network: nn.Module, name: str, weights: str) -> None:
     """Fill `network` from the hub's repository `name`, or from a copy of its weights file."""
     from huggingface_hub import hf_hub_download
 
-    hub = weights == "pretrained"
-    file = hf_hub_download(name, "model.safetensors") if hub else Path(weights).expanduser()
-    published, state = load_file(file), {}
+    if weights == "pretrained":
+        weights = hf_hub_download(name, "model.safetensors", revision=REVISIONS.get(name))
+    published, state = load_file(Path(weights).expanduser()), {}
     for key, value in published.items():
         if ".query." in key:
             parts = ("query", "key", "value")

@@ -10,6 +10,7 @@ from capkit import objectives
 from capkit.runs.config import configure
 from capkit.runs.stems import untrained_method
 from capkit.studies.catalogue import LADDER
+from capkit.zoo import dinov2, lesion_probe
 from capkit.zoo.encoders import Encoder
 
 COUNTS = {"dr": [9, 1, 5, 3, 2], "dme": [10, 2, 8]}
@@ -92,6 +93,15 @@ def test_the_real_networks_give_logits(recipe, preset):
     with torch.device("meta"):
         method = built(recipe, preset, frozen=False)
         assert method(torch.zeros(2, 3, 224, 224))["dr"].shape == (2, 5)
+
+
+def test_dinov2_is_fetched_at_the_revision_that_the_lesion_probe_learned_from(monkeypatch):
+    def download(name, file, revision=None):
+        raise LookupError(revision)
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
+    with pytest.raises(LookupError, match=r"^[0-9a-f]{40}$"):
+        dinov2.load_published(torch.nn.Identity(), lesion_probe.ENCODER, "pretrained")
 
 
 def test_dinov2_is_what_transformers_computes(tmp_path):
