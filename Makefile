@@ -66,6 +66,21 @@ mutations: $(READY)
 compatibility: $(READY)
 	$(BIN)/pytest -n 2 --dist worksteal -m compatibility tests/compatibility
 
+# The lowest versions that pyproject.toml allows, in an environment of their own.
+.PHONY: floors
+FLOORS ?= build/floors
+QUICK := tests/objectives tests/kit tests/evaluation tests/data tests/runs/test_predict.py tests/test_cli.py
+floors:
+	$(PYTHON) -m venv $(FLOORS)
+	$(FLOORS)/bin/python -m pip install uv
+	$(FLOORS)/bin/uv pip compile pyproject.toml --extra dicom --extra marking --python $(FLOORS) \
+		--resolution lowest-direct --no-deps --no-annotate > $(FLOORS)/floors.txt
+	$(FLOORS)/bin/uv pip install --python $(FLOORS) -r $(FLOORS)/floors.txt -e '.[kit-tests]' openpyxl xlwt
+	$(FLOORS)/bin/pytest $(QUICK)
+	$(FLOORS)/bin/capkit fetch idrid
+	rm -rf $(FLOORS)/run
+	$(FLOORS)/bin/capkit train cap-wae --data idrid --set frozen=true --out $(FLOORS)/run
+
 released-lessons: $(READY)
 	$(BIN)/pytest -n 2 -m released_lessons
 

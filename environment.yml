@@ -18,8 +18,8 @@ dependencies:
   - loky>=3.4
   - matplotlib-base>=3.9
   - numpy>=2.0
-  - packaging>=22
-  - pandas>=2.2
+  - packaging>=24
+  - pandas>=2.2.2
   - papermill>=2.6
   - pillow>=10.3
   - pip
@@ -28,7 +28,7 @@ dependencies:
   - python-calamine>=0.5
   - pytorch>=2.6
   - requests>=2.31
-  - safetensors>=0.4
+  - safetensors>=0.4.3
   - scikit-learn>=1.6
   - scipy>=1.13
   - seaborn-base>=0.13.2
@@ -36,5 +36,5 @@ dependencies:
   - timm>=1.0.12
   - torchvision>=0.21
   - tqdm>=4.66
-  - typer>=0.15
+  - typer>=0.16
   - xlrd>=2.0

@@ -118,6 +118,13 @@ def test_make_refuses_a_mocked_python_that_cannot_work_at_once(tmp_path, mocked,
     assert done.returncode and said in done.stderr and not (tmp_path / ".venv").exists()
 
 
+def test_conda_has_the_same_floors():
+    project = tomllib.loads((CHECKOUT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    text = (CHECKOUT / "environment.yml").read_text(encoding="utf-8").replace("_", "-")
+    conda = text.replace("-base>", ">").replace("pytorch", "torch").split()
+    assert [each for each in project["dependencies"] if each not in conda] == []
+
+
 def test_the_ipywidgets_that_colab_has_is_allowed():
     project = tomllib.loads((CHECKOUT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
     (widgets,) = [r for r in map(Requirement, project["dependencies"]) if r.name == "ipywidgets"]

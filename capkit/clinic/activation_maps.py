@@ -63,4 +63,4 @@ def activation_maps(
             * shares[0].numel()
             / size**2
         )
-    return heat
+    return heat.detach()  # on torch 2.6, the zeros for an unused stage ask for a gradient

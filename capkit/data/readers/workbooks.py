@@ -20,9 +20,9 @@ WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 RETYPINGS = (
     # .xlsx: a formula that a program wrote, and no spreadsheet ever calculated
     (
-        rb"""<(\w+:|)c(\s(?![^>]*\bt=["'][^ne])[^>]*?\br=["']\w+["'])[^>]*>\s*"""
+        rb"""<(\w+:|)c\s(?![^>]*\bt=["'][^ne])[^>]*?\b(r=["']\w+["'])[^>]*>\s*"""
         rb"<\1f\b[^>]*(?:/>|>[^<]*</\1f>)\s*(?:<\1v\s*/>|<\1v></\1v>)?\s*</\1c>",
-        rb'<\1c\2 t="str"><\1v>#FORMULA!</\1v></\1c>',
+        rb'<\1c \2 t="str"><\1v>#FORMULA!</\1v></\1c>',
     ),
     # .xlsx: an error
     (rb"""(<(?:\w+:)?c\s[^>]*\bt=)["']e["']""", rb'\1"str"'),
