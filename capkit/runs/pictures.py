@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -22,7 +22,7 @@ from capkit.utils.messages import progress_bar
 
 Bytes = bytes | bytearray | memoryview
 Picture = str | Path | Bytes | BinaryIO | Image.Image | np.ndarray | Tensor
-Images = Picture | Iterable[Picture] | pd.DataFrame | Dataset
+Images: TypeAlias = Picture | Iterable[Picture] | pd.DataFrame | Dataset
 
 
 class Pictures:
