@@ -10,6 +10,7 @@ nb_render_markdown_format = "myst"
 nb_code_prompt_show, nb_code_prompt_hide = "Show the code", "Hide the code"
 myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 4
+myst_ref_domains = ["std"]  # a link to #mmd means the explorer, and not the function
 smartquotes = False  # it would make a dash of the two hyphens of an option
 
 default_role = "py:obj"

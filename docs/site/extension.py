@@ -58,20 +58,31 @@ def keep_bars(app: Sphinx, _kind: str, _name: str, _: Any, _options: Any, lines:
 
 
 def frame_pictures(app: Sphinx, _name: str, _template: str, context: Any, _page: Any) -> None:
-    """Give each figure a frame to scroll in on a phone, and a link to it at its own size."""
+    """Make each figure a link to itself at its own size, which site.js opens in place on a phone."""
     files = {name: app.srcdir / file for file, name in app.builder.images.items()}
 
     def framed(picture: re.Match[str]) -> str:
         attributes, address, name = picture.groups()
         with Image.open(files[name]) as image:
             width, height = image.size
-        # A moving picture is to be seen whole. A size keeps the page still as pictures arrive.
-        style = "" if name.endswith(".gif") else f' style="--width: {width}px"'
+        # A size keeps the page still as pictures arrive.
         tag = f'<img loading="lazy" width="{width}" height="{height}" {attributes}>'
-        return f'<a class="picture" href="{address}"{style}>{tag}</a>'
+        return f'<a class="picture" href="{address}" style="--width: {width}px">{tag}</a>'
 
     pattern = r'<img ([^>]*src="([./]*_images/([^"]+))"[^>]*)>'
     context["body"] = re.sub(pattern, framed, context.get("body", ""))
+
+
+def mark_lines(_app: Sphinx, _name: str, _template: str, context: Any, _page: Any) -> None:
+    """Tell site.css how far each line of code is indented. Pygments ends its spans with the line."""
+
+    def marked(line: re.Match[str]) -> str:
+        text = re.sub("<.*?>", "", line[0])
+        indent = len(text) - len(text.lstrip(" "))
+        return f'<span class="line" style="--indent: {indent}ch">{line[0]}</span>'
+
+    code = re.compile(r"(?<=<pre><span></span>).*?(?=</pre>)", re.DOTALL)
+    context["body"] = code.sub(lambda at: re.sub(".*\n", marked, at[0]), context.get("body", ""))
 
 
 def load_explorers(app: Sphinx, _name: str, _template: str, context: Any, _page: Any) -> None:
@@ -100,6 +111,7 @@ def setup(app: Sphinx) -> None:
     app.connect("doctree-read", typeset, priority=400)  # before headings go into the contents
     app.connect("autodoc-process-docstring", keep_bars)
     app.connect("html-page-context", frame_pictures)
+    app.connect("html-page-context", mark_lines)
     app.connect("html-page-context", load_explorers)
     app.connect("build-finished", mend_scripts)
     app.config.html_static_path.append(str(app.srcdir / "assets"))

@@ -77,6 +77,9 @@ def write(source: Path, repository: str) -> None:
         buttons = hosts.buttons(lesson, download, repository)
         notebook.cells[0].source = "\n\n".join([title, buttons, STORED, rest])
         nbformat.write(notebook, pages[lesson])
+    for name, title in explorers.NAMES.items():  # any that no lesson opens
+        place = f'<div class="explorer projector" data-explorer="{name}"></div>'
+        gathered.setdefault(name, f"({name})=\n## {title}\n\n{place}")
     jumps = " · ".join(f"[](#{name})" for name in gathered)
     _put(source / "explorers.md", "\n\n".join([PROJECTOR, jumps, *gathered.values()]))
 

@@ -5,6 +5,8 @@ and imports. Only the site gets the new picture.
 """
 
 import ast
+import os
+from tempfile import TemporaryDirectory
 
 from nbclient import NotebookClient
 from nbformat import NotebookNode
@@ -20,6 +22,8 @@ CREDIT = f"""<p class="aside credit">Real retinas, from
 <a href="https://creativecommons.org/licenses/by/4.0/">CC BY 4.0</a>. The photographs were cropped
 and reduced, and any marks on them are capkit's. Pictures and numbers that do not name their
 data are from simulated eyes.</p>"""
+# What a stored run prints of its data, and what is true of its page once it has real retinas.
+NONE_REAL, SOME_REAL = "No real eye is shown.", "Only the pictures credited to IDRiD are real."
 
 
 def show_real(lessons: dict[str, NotebookNode]) -> None:
@@ -35,7 +39,10 @@ def show_real(lessons: dict[str, NotebookNode]) -> None:
                 pairs.append((name, cell, again))
     if not script:
         return
-    NotebookClient(new_notebook(cells=script), kernel_name="python3", allow_errors=True).execute()
+    client = NotebookClient(new_notebook(cells=script), kernel_name="python3", allow_errors=True)
+    env = {"CAPKIT_DATA": str(data_home().resolve()), "HF_HUB_DISABLE_PROGRESS_BARS": "1"}
+    with TemporaryDirectory() as scratch:  # or a cell might leave a photograph in the repository
+        client.execute(cwd=scratch, env=os.environ | env)
 
     for (name, cell, again), setting in zip(pairs, script[::2], strict=True):
         outputs = [*setting.outputs, *again.outputs]
@@ -48,6 +55,9 @@ def show_real(lessons: dict[str, NotebookNode]) -> None:
             )
         cell.outputs = [each for each in again.outputs if each.get("name") != "stderr"]
         cell.outputs.append(new_output("display_data", {"text/html": CREDIT}))
+        for output in (each for other in lessons[name].cells for each in other.get("outputs", [])):
+            if "text" in output:
+                output.text = output.text.replace(NONE_REAL, SOME_REAL)
 
 
 def _setting(above: list[NotebookNode]) -> str:

@@ -6,6 +6,17 @@
       requestAnimationFrame(() => target.classList.toggle("wide", wide)); // the words resize it
     }
   });
-  const boxes = "article :is(.picture, pre, .katex-display, .text_html, .pst-scrollable-table-container)";
+  const boxes = "article :is(pre, .katex-display, .text_html, .pst-scrollable-table-container)";
   for (const box of document.querySelectorAll(boxes)) watcher.observe(box);
+}
+
+// On a phone a figure grows where it is, about the point that was tapped. Elsewhere its link opens it.
+for (const picture of document.querySelectorAll("article .picture")) {
+  picture.addEventListener("click", (event) => {
+    if (!matchMedia("(max-width: 540px)").matches) return;
+    event.preventDefault();
+    const share = event.offsetX / picture.clientWidth;
+    picture.classList.toggle("enlarged");
+    picture.scrollLeft = share * picture.scrollWidth - picture.clientWidth / 2;
+  });
 }

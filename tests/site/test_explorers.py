@@ -312,7 +312,7 @@ def test_on_a_projector_each_fits_the_screen_and_its_readings_are_large(gallery,
     gallery.set_viewport_size({"width": width, "height": height})
     for name in NAMES:
         explorer = gallery.locator(f"[data-explorer={name}]")
-        assert explorer.bounding_box()["height"] < height, name
+        assert explorer.bounding_box()["height"] < height - 62, name  # under the theme's bar
         sizes = "all => all.map(each => parseFloat(getComputedStyle(each).fontSize))"
         assert min(explorer.locator(".explorer-reading").evaluate_all(sizes)) >= height / 31, name
     gallery.set_viewport_size({"width": 1400, "height": 1000})

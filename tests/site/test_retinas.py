@@ -3,6 +3,7 @@
 import io
 from base64 import b64decode
 from copy import deepcopy
+from pathlib import Path
 
 import nbformat
 import numpy as np
@@ -17,7 +18,8 @@ from capkit.data.readers.published import IDRID_COLUMNS, IDRID_PARTS
 GREEN = (20, 200, 20)
 DRAW = """import matplotlib.pyplot as plt
 print(data.name, SEED)
-plt.imshow(Picture.open(data.table["path"][0]));"""
+Picture.open(data.table["path"][0]).save("eye.png")
+plt.imshow(Picture.open("eye.png"));"""
 
 
 def lesson(code):
@@ -40,7 +42,8 @@ def pixels(cell):
 
 @pytest.fixture
 def green_idrid(tmp_path, monkeypatch):
-    monkeypatch.setenv("CAPKIT_DATA", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("CAPKIT_DATA", ".")
     (tmp_path / "idrid/2. Groundtruths").mkdir(parents=True)
     for size, (images, labels) in enumerate(IDRID_PARTS.values(), 64):
         folder = tmp_path / "idrid/1. Original Images" / images
@@ -58,14 +61,16 @@ def test_without_idrid_nothing_changes():
 
 
 @pytest.mark.browser  # with the site's other slow tests
-def test_a_tagged_cell_is_drawn_again_with_credit_or_its_fault_is_named(green_idrid):
+def test_a_tagged_cell_is_drawn_again_with_credit_or_its_fault_is_named(eyes, green_idrid):
     lessons = {"a": lesson(DRAW), "b": lesson("plt.figure()")}  # only a's cell imports plt
-    before = deepcopy(lessons["a"])
+    before, printed = deepcopy(lessons["a"]), new_output("stream", text=str(eyes))
+    lessons["a"].cells.insert(0, new_code_cell(outputs=[printed]))
     with pytest.raises(ValueError, match=r"(?s)A cell of b .* NameError.*plt\.figure"):
         retinas.show_real(lessons)
 
-    *others, cell = lessons["a"].cells
-    assert others == before.cells[:-1]
+    first, *others, cell = lessons["a"].cells
+    assert others == before.cells[:-1] and not Path("eye.png").exists()
+    assert first.outputs[0].text.endswith(retinas.SOME_REAL)
     assert cell.outputs[0].text == "idrid 7\n"
     assert (np.abs(pixels(cell) - GREEN).max(2) < 5).mean() > 0.5
     credit = " ".join(cell.outputs[-1].data["text/html"].split())

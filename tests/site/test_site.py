@@ -11,6 +11,7 @@ import make
 import nbformat
 import pages
 import pytest
+import retinas
 from bs4 import BeautifulSoup
 from links import LESSONS, ROOT
 from pictures import described
@@ -112,11 +113,44 @@ def test_each_explorer_that_the_lecturer_is_told_of_is_linked():
     assert set(re.findall(r"site/explorers#([^)]*)", text)) <= set(explorers.NAMES)
 
 
-def test_without_an_address_there_is_only_the_download(tmp_path, monkeypatch):
+def test_each_figure_that_the_lecturer_is_told_of_is_linked():
+    text, faults = (ROOT / "docs/teaching.md").read_text(encoding="utf-8"), []
+    linked = re.findall(r"\[([^]\d][^]]*)\]\(\.\./(notebooks/\w+\.ipynb)#?([^)]*)\)", text)
+    for words, lesson, anchor in linked:
+        shown, section = set(), None
+        for cell in nbformat.read(ROOT / lesson, 4).cells:
+            if cell.cell_type == "markdown":
+                for heading in re.findall(r"(?m)^##+ (.*)", cell.source):
+                    section = re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-")
+            elif cell.cell_type == "code" and any("data" in each for each in cell.outputs):
+                shown.add(section)
+        if anchor not in shown:
+            faults.append(f'"{words}" must lead to one of these in {lesson}: {shown - {None}}')
+    assert linked and not faults, "In docs/teaching.md:\n" + "\n".join(faults)
+
+
+@pytest.mark.parametrize("lesson", LESSONS, ids=lambda lesson: lesson.name[:2])
+def test_an_instruction_that_only_fits_a_notebook_says_so(lesson):
+    order = r"(?i)run all|(?<!to )run (the|this|that|both|each) cells?|replace (each|the) `?\.\.\."
+    cells = (cell for cell in nbformat.read(lesson, 4).cells if cell.cell_type == "markdown")
+    lines = (
+        line for cell in cells if "Colab" not in cell.source for line in cell.source.split("\n")
+    )
+    dead = [line for line in lines if re.search(order, line) and "notebook" not in line]
+    assert not dead, 'The site runs no cell. Reword these, or begin with "In the notebook,".'
+
+
+def test_without_an_address_there_is_only_the_download_which_has_no_retina(tmp_path, monkeypatch):
+    def photographed(lessons):
+        for lesson in lessons.values():
+            lesson.cells.append(nbformat.v4.new_markdown_cell("A photograph."))
+
     monkeypatch.setattr(pages, "_write_assets", lambda to: (to / "stills").mkdir(parents=True))
+    monkeypatch.setattr(retinas, "show_real", photographed)
     pages.write(tmp_path, hosts.checked(""))
     for lesson in LESSONS:
         text = (tmp_path / "notebooks" / lesson.name).read_text(encoding="utf-8")
+        assert "A photograph." in text
         assert not any(f"Open in {host}</a>" in text for host in hosts.HOSTS)
         assert (tmp_path / "assets/notebooks" / lesson.name).read_bytes() == lesson.read_bytes()
 
@@ -212,7 +246,8 @@ class TestFiles:
         for file, soup in soups.items():
             for picture in soup.select("article img"):
                 alt = picture.get("alt", "")
-                assert len(alt.split()) >= 5 and not re.search(r"\.(png|jpe?g)", alt), file.name
+                worded = len(alt.split()) >= 5 and not re.search(r"\.(png|jpe?g)", alt)
+                assert worded, f"{picture['src']} in {file.name} needs alt text, and has {alt!r}"
 
     @pytest.mark.parametrize("lesson", LESSONS, ids=lambda lesson: lesson.name[:2])
     def test_a_lesson_is_whole(self, lesson, site, soups):
@@ -234,7 +269,9 @@ class TestFiles:
             verdict = choose(f"{lesson.name[:2]}/{option['name']}", option.summary.strong.text)
             said = option.find("p", recursive=False).text
             assert "".join(said.split()) == "".join(repr(verdict).replace("`", "").split())
-        assert not any(hosts.UNSET in code.text for code in article.select(".cell_input"))
+        shown = {code.text.strip() for code in article.select(".cell_input pre")}
+        assert not any(hosts.UNSET in code for code in shown)
+        assert {cell.source.strip() for cell in tagged(notebook, "parameters")} <= shown
 
         path = f"{REPOSITORY}/blob/hosted-lessons/{{}}/{lesson.name}"
         assert [button["href"] for button in article.select(".hosts a")] == [
@@ -254,9 +291,13 @@ class TestFiles:
     def test_explorers_are_in_their_lessons_and_on_one_page(self, site, soups):
         gathered = soups[site / "explorers.html"].select(".explorer.projector")
         assert sorted(each["data-explorer"] for each in gathered) == sorted(explorers.NAMES)
-        for each in gathered:
-            lesson = soups[site / each.parent.select_one("p a")["href"]]
-            assert lesson.select(f".explorer[data-explorer={each['data-explorer']}] img")
+        for lesson in LESSONS:
+            code = (cell.source for cell in nbformat.read(lesson, 4).cells if cell.get("outputs"))
+            called = re.findall(r"explorers\.(\w+)\(", "\n".join(code))
+            placed = soups[page_of(site, lesson)].select(".explorer:has(img)")
+            assert [each["data-explorer"] for each in placed] == [
+                name for name in called if name in explorers.NAMES
+            ], f"In {lesson.name}, an explorer's call must end its cell, and leave a picture."
         for soup in soups.values():
             assert bool(soup.select(".explorer")) == bool(soup.select("[src*='explorers.js']"))
 
@@ -286,10 +327,6 @@ CUT_OFF = """() => {
     .map(element => element.outerHTML.slice(0, 100));
 }"""
 FRAMES = "async () => { for (const _ of [1, 2, 3]) await new Promise(requestAnimationFrame) }"
-# Figures that are shown at under three quarters of their size, or of 960 px.
-SHRUNK = """() => [...document.querySelectorAll(".picture img:not([src$='.gif'])")]
-  .filter(image => image.width + 1 < 0.75 * Math.min(image.getAttribute("width"), 960))
-  .map(image => image.alt)"""
 
 
 @pytest.mark.browser
@@ -317,7 +354,6 @@ class TestInChromium:
             if page.evaluate("document.documentElement.scrollWidth") > PHONE["width"]:
                 faults.append(f"{name} is wider than the screen")
             faults += [f"{name} cuts off {each}" for each in page.evaluate(CUT_OFF)]
-            faults += [f"{name} shrinks {each}" for each in page.evaluate(SHRUNK)]
             faults += [f"{name} has faint {each}" for each in page.evaluate(FAINT)]
 
             assert all(url.startswith((site_url, "data:")) for url in loaded), name
@@ -328,7 +364,7 @@ class TestInChromium:
             assert size < 3e6, name
         assert not faults, "\n".join(faults)
 
-    def test_a_phone_reaches_a_lesson_by_the_menu_and_unfolds_a_solution(self, page, site_url):
+    def test_a_phone_reaches_a_lesson_and_opens_a_solution_and_a_figure(self, page, site_url):
         page.set_viewport_size(PHONE)
         page.goto(site_url)
         page.locator(".primary-toggle:visible").click()
@@ -338,6 +374,12 @@ class TestInChromium:
         expect(solution.locator("pre")).to_be_hidden()
         solution.locator("summary").click()
         expect(solution.locator("pre")).to_be_visible()
+
+        figure = page.locator(".picture img").first
+        for width in (min(int(figure.get_attribute("width")), 960), figure.bounding_box()["width"]):
+            page.locator(".picture").first.click()
+            assert figure.bounding_box()["width"] == width
+            assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
 
     def test_a_question_is_answered_by_keyboard_and_the_notebook_downloads(self, page, site_url):
         lesson = next(each for each in LESSONS if "choose(" in each.read_text(encoding="utf-8"))
