@@ -58,7 +58,7 @@ def keep_bars(app: Sphinx, _kind: str, _name: str, _: Any, _options: Any, lines:
 
 
 def frame_pictures(app: Sphinx, _name: str, _template: str, context: Any, _page: Any) -> None:
-    """Make each figure a link to itself at its own size, which site.js opens in place on a phone."""
+    """Make each figure a link to itself at its own size, which a phone opens in place."""
     files = {name: app.srcdir / file for file, name in app.builder.images.items()}
 
     def framed(picture: re.Match[str]) -> str:
@@ -74,7 +74,7 @@ def frame_pictures(app: Sphinx, _name: str, _template: str, context: Any, _page:
 
 
 def mark_lines(_app: Sphinx, _name: str, _template: str, context: Any, _page: Any) -> None:
-    """Tell site.css how far each line of code is indented. Pygments ends its spans with the line."""
+    """Tell site.css how far each line of code is indented. No span of Pygments has two lines."""
 
     def marked(line: re.Match[str]) -> str:
         text = re.sub("<.*?>", "", line[0])
