@@ -71,7 +71,7 @@ def described(code: str, heading: str, earlier: str = "") -> str:
     tree.body += [
         node for node in above.body if isinstance(node, ast.FunctionDef) and node.name in named
     ]
-    values = _values(above) | _values(tree)
+    values = _values(tree, _values(above, {}))
     calls = [node for node in ast.walk(tree) if isinstance(node, ast.Call)]
     ours, used, words = "", set(), []
     for call in sorted(calls, key=lambda call: (call.lineno, call.col_offset)):
@@ -85,6 +85,7 @@ def described(code: str, heading: str, earlier: str = "") -> str:
         else:
             given = [each.value for each in call.keywords if each.arg in LABELS]
             if name.removeprefix("set_") in WRITERS:
+                given += [each.value for each in call.keywords if each.arg in ("x", "y")]
                 given = call.args + given
         words += [word for node in given for word in _words(node, values)]
     kind = ours or next((kind for kind, names in DRAWN.items() if used & {*names}), "a chart")
@@ -94,9 +95,9 @@ def described(code: str, heading: str, earlier: str = "") -> str:
     return f"{kind}{labels and f', labelled {labels}'}. It belongs to “{heading}”."
 
 
-def _values(tree: ast.Module) -> Values:
+def _values(tree: ast.Module, earlier: Values) -> Values:
     """What each name may stand for, by an assignment or in a loop over things written out."""
-    values: Values = {}
+    values = dict(earlier)
 
     def bind(target: ast.expr, options: list[ast.expr]) -> None:
         if isinstance(target, ast.Name):
