@@ -53,7 +53,7 @@ def show_real(lessons: dict[str, NotebookNode]) -> None:
                 f'A cell of {name} is tagged "eyes", and fails on IDRiD with only `data`, the '
                 f"parameters and the imports. {fault}\n{cell.source}"
             )
-        cell.outputs = [each for each in again.outputs if each.get("name") != "stderr"]
+        cell.outputs = [each for each in again.outputs if "data" in each]  # no progress bar
         cell.outputs.append(new_output("display_data", {"text/html": CREDIT}))
         for output in (each for other in lessons[name].cells for each in other.get("outputs", [])):
             if "text" in output:

@@ -17,7 +17,8 @@ from capkit.data.readers.published import IDRID_COLUMNS, IDRID_PARTS
 
 GREEN = (20, 200, 20)
 DRAW = """import matplotlib.pyplot as plt
-print(data.name, SEED)
+print("A progress bar")
+display([data.name, SEED])
 Picture.open(data.table["path"][0]).save("eye.png")
 plt.imshow(Picture.open("eye.png"));"""
 
@@ -71,7 +72,7 @@ def test_a_tagged_cell_is_drawn_again_with_credit_or_its_fault_is_named(eyes, gr
     first, *others, cell = lessons["a"].cells
     assert others == before.cells[:-1] and not Path("eye.png").exists()
     assert first.outputs[0].text.endswith(retinas.SOME_REAL)
-    assert cell.outputs[0].text == "idrid 7\n"
+    assert cell.outputs[0].data["text/plain"] == "['idrid', 7]"
     assert (np.abs(pixels(cell) - GREEN).max(2) < 5).mean() > 0.5
     credit = " ".join(cell.outputs[-1].data["text/html"].split())
     assert all(words in credit for words in ("Porwal", "CC BY 4.0", "cropped and reduced"))
@@ -81,8 +82,11 @@ def test_a_tagged_cell_is_drawn_again_with_credit_or_its_fault_is_named(eyes, gr
 def test_every_tagged_cell_of_the_lessons_draws_from_idrid(real_data):
     lessons = {each.name: nbformat.read(each, 4) for each in LESSONS}
     lessons["own"] = lesson("capkit.plots.eyes(data, seed=SEED)")
+    cells = [cell for each in lessons.values() for cell in each.cells]
+    for cell in cells:
+        if "parameters" in cell.metadata.get("tags", []):
+            cell.source += '\nPRESET = "smoke"'
     retinas.show_real(lessons)
-    cells = (cell for each in lessons.values() for cell in each.cells)
     tagged = [cell for cell in cells if "eyes" in cell.metadata.get("tags", [])]
     assert all(cell.outputs[-1].data["text/html"] == retinas.CREDIT for cell in tagged)
     red, _, blue = pixels(tagged[-1]).mean((0, 1))
