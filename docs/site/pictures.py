@@ -68,10 +68,10 @@ def parsed(code: str) -> ast.Module:
 def described(code: str, heading: str, earlier: str = "") -> str:
     """`earlier` is the code above, whose functions may do the drawing."""
     tree, above = parsed(code), parsed(earlier)
-    named = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
-    tree.body += [
-        node for node in above.body if isinstance(node, ast.FunctionDef) and node.name in named
-    ]
+    for function in reversed(above.body):  # backwards, since one may call an earlier one
+        named = (node.id for node in ast.walk(tree) if isinstance(node, ast.Name))
+        if isinstance(function, ast.FunctionDef) and function.name in named:
+            tree.body.append(function)
     values = _values(tree, _values(above, {}))
     calls = [node for node in ast.walk(tree) if isinstance(node, ast.Call)]
     ours, used, words = "", set(), []

@@ -78,7 +78,8 @@ def test_a_picture_is_described_by_its_kind_labels_and_section():
     told = "Overlaid histograms, labelled “same”, “MMD²”. It belongs to “A claim”."
     assert described(code, "A claim") == told
     earlier = 'def draw(a): a.bar(x); a.set(xlabel="grade")\ndef other(): plots.lines(x, "y")'
-    assert described("draw(axis)", "", earlier).startswith("A bar chart, labelled “grade”.")
+    earlier += "\ndef show(a): draw(a)"
+    assert described("show(axis)", "", earlier).startswith("A bar chart, labelled “grade”.")
 
 
 @pytest.mark.parametrize(
