@@ -10,6 +10,7 @@ Only the classifier grades; the rest shape z.
 """
 
 import math
+import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import pairwise
 from typing import Any, Literal
@@ -21,7 +22,7 @@ from torch.nn import functional
 from capkit import objectives
 from capkit.method import Method, Tensors, check_shape, evaluate, in_batches, setup_of, width_of
 from capkit.objectives.aggd import Prior
-from capkit.objectives.tensors import as_grades, same_shape, to_float32
+from capkit.objectives.tensors import as_grades, is_overdue, same_shape, to_float32
 
 TERMS = ("recon", "mmd", "maoc", "ce", "ag", "orm")
 SUPERVISED = {"ce": 1.0, "ag": 1.0, "orm": 0.5}  # their weights where none are learned (§4.2)
@@ -72,6 +73,8 @@ class CapWaeLoss(nn.Module):
     ['recon', 'mmd', 'maoc', 'ce', 'ag', 'orm']
     """
 
+    _steps = 0.0
+
     def __init__(
         self,
         num_grades: int,
@@ -114,8 +117,9 @@ class CapWaeLoss(nn.Module):
         inputs: Tensor | None = None,
         warming_up: bool = False,
         sigma: Tensor | None = None,
+        move: bool = False,
     ) -> Tensors:
-        """The raw terms of one batch, to log. In training mode this updates the prototypes.
+        """The raw terms of one batch, to log. No prototype moves until they are backpropagated.
 
         Parameters
         ----------
@@ -132,6 +136,8 @@ class CapWaeLoss(nn.Module):
             Leave out "mmd", as capkit does until the prior is fitted. A batch of one has none.
         sigma : Tensor of shape (n, 2), optional
             The widths themselves, in place of `log_sigma`.
+        move : bool
+            In training mode, move the prototypes at once, as calling the loss does.
 
         Returns
         -------
@@ -147,10 +153,13 @@ class CapWaeLoss(nn.Module):
             rebuilt, original = same_shape(reconstruction=reconstruction, inputs=inputs)
             terms["recon"] = functional.mse_loss(rebuilt, original)
         if "mmd" not in self.without and not warming_up and len(latent) > 1:
+            if is_overdue(self) and not self.prior.loc.any():
+                message = "The prior is still the standard normal. The paper's needs fit_prior(z)."
+                warnings.warn(message, stacklevel=2)
             draws = self.prior.distribution.sample((len(latent),))
             terms["mmd"] = objectives.mmd2(latent, draws)  # Eq. 6 and 7
         if "maoc" not in self.without:
-            terms["maoc"] = self.maoc(latent, grades)  # Eq. 12
+            terms["maoc"] = self.maoc(latent, grades, move)  # Eq. 12
         if "ce" not in self.without:
             terms["ce"] = functional.cross_entropy(to_float32(logits), grades)  # Eq. 8
         if "ag" not in self.without:
@@ -169,7 +178,7 @@ class CapWaeLoss(nn.Module):
         return torch.stack(parts).sum()
 
     def forward(self, *batch: Tensor, **named: Tensor | bool) -> Tensor:
-        return self.total(self.terms(*batch, **named))  # type: ignore[arg-type]
+        return self.total(self.terms(*batch, **named, move=True))  # type: ignore[arg-type, misc]
 
 
 class CapWae(Method):
@@ -232,6 +241,8 @@ class CapWae(Method):
         self.task, self.num_grades, self.latent_dim = task, num_grades, latent_dim
         self.fits_prior, self.warmup_fraction = prior == "aggd", warmup_fraction
         self.criterion = CapWaeLoss(num_grades, latent_dim, **objective)
+        if not self.fits_prior:
+            self.criterion._steps = math.inf  # so it never asks for `fit_prior`
         self.encoder = encoder
         self.to_latent = self.build_to_latent(width_of(encoder, input_shape))
         self.decoder = decoder_for(input_shape, latent_dim, decoder_width)
@@ -284,8 +295,9 @@ class CapWae(Method):
         return objectives.clamp_sigma(outputs["log_sigma"]) if "log_sigma" in outputs else None
 
     def losses(self, outputs: Tensors, grades: Tensors, inputs: Tensor) -> Tensors:
+        """A training step's terms, also in evaluation mode, where no prototype moves."""
         z = outputs["latent"]
-        return self.criterion.terms(
+        terms = self.criterion.terms(
             logits=outputs[self.task],
             grades=grades[self.task],
             latent=z,
@@ -295,7 +307,11 @@ class CapWae(Method):
             reconstruction=outputs["reconstruction"] if self.training else self.decoder(z),
             inputs=inputs,
             warming_up=self.warming_up,
+            move=True,
         )
+        if "maoc" in terms and not self.training:
+            terms["maoc"] = self.criterion.maoc.try_step(z, grades[self.task])[0]
+        return terms
 
     def total(self, terms: Tensors) -> Tensor:
         return self.criterion.total(terms)

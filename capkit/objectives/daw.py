@@ -1,5 +1,7 @@
 """The difficulty-aware weighted loss and its schedule (Che et al. 2022, Eq. 2)."""
 
+import warnings
+
 import torch
 from torch import Tensor, nn
 
@@ -7,9 +9,10 @@ from capkit.objectives.tensors import (
     Reduction,
     as_grades,
     check_reduction,
+    is_overdue,
     reduce,
     to_float32,
-    weights_of,
+    weighted_grades,
 )
 
 
@@ -20,6 +23,7 @@ def daw_loss(
     *,
     weight: Tensor | None = None,
     reduction: Reduction = "mean",
+    ignore_index: int = -100,
 ) -> Tensor:
     """DAW's Eq. 2: cross-entropy in which an image counts as far as the network believes its grade.
 
@@ -36,6 +40,8 @@ def daw_loss(
     weight : Tensor of shape (C,), optional
         A weight for each grade, as in `torch.nn.functional.cross_entropy`.
     reduction : {"mean", "sum", "none"}
+    ignore_index : int
+        An image with this grade adds nothing, and does not count in the mean.
 
     Returns
     -------
@@ -49,10 +55,9 @@ def daw_loss(
     >>> capkit.daw_loss(logits, torch.tensor([0, 0]), gamma=1.0, reduction="none")
     tensor([0.0948, 0.2303])
     """
-    grades = as_grades(grades, logits.shape[-1], logits)
+    grades, weights = weighted_grades(logits, grades, weight, ignore_index)
     log_p = log_p_true(logits, grades)
-    losses = -_confidence(log_p, gamma) * log_p
-    return reduce(losses, reduction, weights_of(grades, weight, logits.shape[-1]))
+    return reduce(-_confidence(log_p, gamma) * log_p, reduction, weights)
 
 
 def daw_weight(logits: Tensor, grades: Tensor, gamma: float) -> Tensor:
@@ -130,9 +135,8 @@ class DawLoss(nn.Module):
         γ at epoch 0, and from epoch `epochs` on. Keep both high to resist wrong labels.
     epochs : int
         The length of the fall. The paper's is four fifths of its run.
-    weight : Tensor of shape (C,), optional
-        A weight for each grade.
-    reduction : {"mean", "sum", "none"}
+    weight, reduction, ignore_index
+        As in `daw_loss`.
 
     Attributes
     ----------
@@ -152,6 +156,7 @@ class DawLoss(nn.Module):
     """
 
     weight: Tensor | None
+    ignore_index, _steps, _is_scheduled = -100, 0, False
 
     def __init__(
         self,
@@ -160,22 +165,28 @@ class DawLoss(nn.Module):
         epochs: int = 400,
         weight: Tensor | None = None,
         reduction: Reduction = "mean",
+        *,
+        ignore_index: int = -100,
     ) -> None:
         super().__init__()
         if min(start, end, epochs) < 0:
             raise ValueError(f"start, end and epochs must not be negative: {start, end, epochs}.")
         self.start, self.end, self.epochs = start, end, epochs
-        self.reduction = check_reduction(reduction)
+        self.reduction, self.ignore_index = check_reduction(reduction), ignore_index
         self.register_buffer("weight", None if weight is None else to_float32(weight).clone())
-        self.set_epoch(0)
+        self.epoch, self.gamma = 0.0, gamma_schedule(0, start, end, epochs)
 
     def set_epoch(self, epoch: float) -> None:
         """Move γ to its place in the schedule. Epochs count from 0."""
         self.gamma = gamma_schedule(epoch, self.start, self.end, self.epochs)
-        self.epoch = epoch
+        self.epoch, self._is_scheduled = epoch, True
 
     def forward(self, logits: Tensor, grades: Tensor) -> Tensor:
-        return daw_loss(logits, grades, self.gamma, weight=self.weight, reduction=self.reduction)
+        if is_overdue(self) and not self._is_scheduled and self.gamma != self.end:
+            message = f"γ is still {self.gamma}. Call DawLoss.set_epoch as each epoch starts."
+            warnings.warn(message, stacklevel=4)
+        options = {name: getattr(self, name) for name in ("weight", "reduction", "ignore_index")}
+        return daw_loss(logits, grades, self.gamma, **options)
 
     # The epoch is no buffer, since reading a buffer on a GPU would make every step wait.
     def get_extra_state(self) -> Tensor:
@@ -183,6 +194,7 @@ class DawLoss(nn.Module):
 
     def set_extra_state(self, state: Tensor) -> None:
         self.set_epoch(float(state))
+        self._is_scheduled = self.epoch > 0
 
     def extra_repr(self) -> str:
         return f"start={self.start}, end={self.end}, epochs={self.epochs}"

@@ -3,6 +3,8 @@
 A grade's *prototype* is the mean of its latent vectors.
 """
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -162,7 +164,8 @@ class MaocLoss(nn.Module):
 
     Call it as `loss(z, grades)`, with shapes (n, latent_dim) and (n,), and add the scalar to your
     other losses; the paper gives it a weight of 0.05. Like batch normalisation, it updates its
-    state in training mode and leaves it alone after `.eval()`.
+    state in training mode. After `.eval()` it uses the prototypes as they stand, and an image of
+    a grade that has none adds no compactness.
 
     Parameters
     ----------
@@ -191,7 +194,6 @@ class MaocLoss(nn.Module):
     """
 
     prototypes: Tensor
-    seen: Tensor
 
     def __init__(
         self,
@@ -206,16 +208,40 @@ class MaocLoss(nn.Module):
             raise ValueError(f"momentum must be from 0 to 1, not {momentum}.")
         self.margin, self.compactness_weight, self.momentum = margin, compactness_weight, momentum
         self.register_buffer("prototypes", torch.zeros(num_grades, latent_dim))
-        self.register_buffer("seen", torch.zeros(num_grades, dtype=torch.bool))
+        self._buffers["seen"] = torch.zeros(num_grades)  # floats, since torch averages no bools
 
-    def forward(self, z: Tensor, grades: Tensor) -> Tensor:
+    @property
+    def seen(self) -> Tensor:
+        return self._buffers["seen"] > 0  # type: ignore[operator]
+
+    def forward(self, z: Tensor, grades: Tensor, move: bool = True) -> Tensor:
+        """With `move=False`, the prototypes move only if the result is backpropagated."""
+        if not self.training:
+            z, grades = _checked(z, grades, self.prototypes)
+            z = torch.where(self.seen[grades, None], z, self.prototypes[grades])
+            return self._maoc(z, grades, self.prototypes, self.seen)
+        loss, keep = self.try_step(z, grades)
+        if move:
+            keep()
+        elif loss.requires_grad:
+            loss.register_hook(lambda _: keep())
+        return loss
+
+    def try_step(self, z: Tensor, grades: Tensor) -> tuple[Tensor, Callable[[], None]]:
+        """The loss of a training step in any mode, and a function that keeps its prototypes."""
         prototypes, seen = update_prototypes(z, grades, self.prototypes, self.seen, self.momentum)
-        if self.training:
+
+        @torch.no_grad()
+        def keep() -> None:
             # A batch that overflowed in float16 is skipped by the optimiser, and must be here too.
-            sound = prototypes.detach().isfinite().all()
-            kept = torch.where(sound, prototypes.detach(), self.prototypes)
-            self.prototypes = kept.to(self.prototypes.dtype)
-            self.seen = torch.where(sound, seen, self.seen)
+            sound = prototypes.isfinite().all()
+            for name, new in {"prototypes": prototypes, "seen": seen}.items():
+                old: Tensor = self._buffers[name]  # type: ignore[assignment]
+                old.copy_(torch.where(sound, new, old))
+
+        return self._maoc(z, grades, prototypes, seen), keep
+
+    def _maoc(self, z: Tensor, grades: Tensor, prototypes: Tensor, seen: Tensor) -> Tensor:
         weight = self.compactness_weight
         return maoc(z, grades, prototypes, margin=self.margin, compactness_weight=weight, seen=seen)
 

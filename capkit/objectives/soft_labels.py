@@ -13,7 +13,7 @@ from capkit.objectives.tensors import (
     reduce,
     same_shape,
     to_float32,
-    weights_of,
+    weighted_grades,
 )
 
 EPSILON = 1e-8
@@ -115,6 +115,8 @@ class SoftLabelLoss(nn.Module):
     reduction : {"mean", "sum", "none"}
     kl : bool
         As in `capkit.objectives.soft_label_loss`.
+    ignore_index : int
+        An image with this grade adds nothing, and does not count in the mean.
 
     Examples
     --------
@@ -126,6 +128,7 @@ class SoftLabelLoss(nn.Module):
     """
 
     weight: Tensor | None
+    ignore_index = -100
 
     def __init__(
         self,
@@ -135,25 +138,28 @@ class SoftLabelLoss(nn.Module):
         reduction: Reduction = "mean",
         *,
         kl: bool = False,
+        ignore_index: int = -100,
     ) -> None:
         super().__init__()
         if not (sigma_left > 0 and sigma_right > 0):
             raise ValueError(f"Widths must be positive, not {sigma_left} and {sigma_right}.")
         self.sigma_left, self.sigma_right, self.kl = sigma_left, sigma_right, kl
-        self.reduction = check_reduction(reduction)
+        self.reduction, self.ignore_index = check_reduction(reduction), ignore_index
         self.register_buffer("weight", None if weight is None else to_float32(weight).clone())
 
     def forward(self, logits: Tensor, grades: Tensor, sigma: Tensor | None = None) -> Tensor:
-        num_grades = logits.shape[-1]
-        grades = as_grades(grades, num_grades, logits)
+        logits = to_float32(logits)
+        grades, weights = weighted_grades(logits, grades, self.weight, self.ignore_index)
         if sigma is None:
-            targets = soft_labels(grades, self.sigma_left, self.sigma_right, num_grades)
+            widths = (self.sigma_left, self.sigma_right)
+            left, right = (torch.as_tensor(width, dtype=logits.dtype) for width in widths)
         elif sigma.shape == (*grades.shape, 2):
-            targets = soft_labels(grades, sigma[..., 0], sigma[..., 1], num_grades)
+            left, right = sigma[..., 0], sigma[..., 1]
         else:
             raise ValueError(f"sigma must have shape (n, 2), not {tuple(sigma.shape)}.")
+        targets = soft_labels(grades, left, right, logits.shape[-1])
         losses = soft_label_loss(logits, targets, kl=self.kl, reduction="none")
-        return reduce(losses, self.reduction, weights_of(grades, self.weight, num_grades))
+        return reduce(losses, self.reduction, weights)
 
     def extra_repr(self) -> str:
         return f"sigma_left={self.sigma_left}, sigma_right={self.sigma_right}"

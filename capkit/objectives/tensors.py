@@ -3,12 +3,13 @@
 Nothing here reads a tensor's values, because that would make a GPU wait in every step.
 """
 
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
 
 Reduction = Literal["mean", "sum", "none"]
+PATIENCE = 2000  # training steps before a loss says that a call which it needs has not come
 
 
 def to_float32(values: Tensor | float) -> Tensor:
@@ -36,6 +37,11 @@ def per_image(name: str, values: Tensor, shape: torch.Size | None = None) -> Ten
 
 def as_grades(grades: Tensor, num_grades: int, batch: Tensor | None = None) -> Tensor:
     """`grades` as whole numbers on the scale, one for each row of `batch` and on its device."""
+    if batch is not None and batch.ndim > 2 and torch.as_tensor(grades).shape == batch[:, 0].shape:
+        raise ValueError(  # torch would look for the grades along axis 1, and we along the last
+            f"Give a row for each grade, not {tuple(batch.shape)}. From torch's (n, C, …), that "
+            "is logits.movedim(1, -1).flatten(0, -2) and grades.flatten()."
+        )
     grades = per_image("grades", grades, None if batch is None else batch.shape[:-1])
     if batch is not None:
         grades = grades.to(batch.device, non_blocking=batch.is_cuda)
@@ -78,13 +84,27 @@ def check_reduction(reduction: Reduction) -> Reduction:
     return reduction
 
 
-def weights_of(grades: Tensor, weight: Tensor | None, num_grades: int) -> Tensor | None:
-    """Each image's weight, given each grade's."""
+def weighted_grades(
+    logits: Tensor, grades: Tensor, weight: Tensor | None, ignore_index: int
+) -> tuple[Tensor, Tensor]:
+    """The grades, and each image's weight given each grade's. An ignored image's is 0."""
+    grades = torch.as_tensor(grades).to(logits.device, non_blocking=logits.is_cuda)
+    counted, num_grades = grades != ignore_index, logits.shape[-1]
+    grades = as_grades(grades * counted, num_grades, logits)
+    counted = counted.reshape(grades.shape)
     if weight is None:
-        return None
+        return grades, counted
     weight = to_float32(weight).to(grades.device)
     if weight.shape != (num_grades,):
         raise ValueError(
             f"weight must be ({num_grades},), one for each grade, not {tuple(weight.shape)}."
         )
-    return weight[grades]
+    return grades, weight[grades] * counted
+
+
+def is_overdue(loss: Any) -> bool:
+    """Count a module's training steps. It is True once, after thousands of them."""
+    if not loss.training or torch.compiler.is_compiling():  # a new count would compile anew
+        return False
+    loss._steps += 1
+    return loss._steps == PATIENCE

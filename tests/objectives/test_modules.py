@@ -1,14 +1,17 @@
 """The losses as modules, in somebody else's loop, and what they do with a wrong shape."""
 
 import copy
+import warnings
 
 import pytest
 import torch
 from torch import nn
 from torch.nn import functional
+from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 import capkit
 from capkit import objectives
+from capkit.objectives import tensors
 
 GRADES, WIDTH, STEPS = 5, 8, 6
 MODULES = {
@@ -90,15 +93,144 @@ def test_daw_and_soft_labels_equal_their_functions():
 
 
 @pytest.mark.parametrize("reduction", ["mean", "sum", "none"])
-def test_weight_and_reduction_mean_what_they_do_in_torch(reduction):
-    logits, y, weight = torch.randn(12, GRADES), torch.randint(GRADES, (12,)), torch.rand(GRADES)
-    expected = nn.CrossEntropyLoss(weight, reduction=reduction)(logits, y)
-    like_cross_entropy = (
-        capkit.DawLoss(0, 0, weight=weight, reduction=reduction),
-        capkit.SoftLabelLoss(0.01, 0.01, weight=weight, reduction=reduction),
-    )
-    for loss in like_cross_entropy:
-        torch.testing.assert_close(loss(logits, y), expected)
+def test_weight_reduction_and_ignore_index_mean_what_they_do_in_torch(reduction):
+    for seed in range(12):
+        torch.manual_seed(seed)
+        logits, y = torch.randn(12, GRADES, requires_grad=True), torch.randint(GRADES, (12,))
+        options = {"reduction": reduction, "weight": torch.rand(GRADES) if seed % 2 else None}
+        options |= [{}, {"ignore_index": 255}, {"ignore_index": 0}][seed % 3]
+        y[torch.rand(12) < 0.3] = options.get("ignore_index", -100)
+        expected = nn.CrossEntropyLoss(**options)(logits, y)
+        for loss in (capkit.DawLoss(0, 0, **options), capkit.SoftLabelLoss(0.01, 0.01, **options)):
+            both = loss(logits, y), expected
+            torch.testing.assert_close(*both)
+            slopes = [torch.autograd.grad(one.sum(), logits, retain_graph=True) for one in both]
+            torch.testing.assert_close(*slopes)
+
+
+@pytest.mark.parametrize("shape", [(2, 5, 5), (2, 5, 3), (2, 5, 5, 5)])
+def test_torchs_class_axis_is_refused_with_advice_that_works(shape):
+    logits, y = torch.randn(shape), torch.randint(GRADES, (2, *shape[2:]))
+    rows = logits.movedim(1, -1).flatten(0, -2), y.flatten()
+    for loss in (
+        capkit.DawLoss(0, 0),
+        capkit.SoftLabelLoss(0.01, 0.01),
+        lambda *batch: objectives.focal_loss(*batch, 0),
+        lambda *batch: objectives.gce_loss(*batch, 0),
+    ):
+        with pytest.raises(ValueError, match=r"logits\.movedim\(1, -1\)\.flatten\(0, -2\)"):
+            loss(logits, y)
+        torch.testing.assert_close(loss(*rows), functional.cross_entropy(logits, y))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_in_evaluation_a_batch_is_the_mean_of_its_rows(seed):
+    torch.manual_seed(seed)
+    whole = capkit.CapWaeLoss(GRADES, WIDTH, without=["mmd"])  # which only a batch has
+    whole.maoc(torch.randn(2 * seed + 1, WIDTH), torch.randint(GRADES, (2 * seed + 1,)))
+    logits, log_sigma, severity, z = torch.randn(9, 16).split([GRADES, 2, 1, WIDTH], 1)
+    y = torch.randint(GRADES, (9,))  # some of which have no prototype
+    for loss, given in [
+        (whole.maoc, (z, y)),
+        (whole, (logits, y, z, log_sigma, severity)),
+        (MODULES["daw"](), (logits, y)),
+        (MODULES["soft"](), (logits, y)),
+    ]:
+        rows = [loss.eval()(*(part[[row]] for part in given)) for row in range(9)]
+        torch.testing.assert_close(loss(*given), torch.stack(rows).mean())
+
+
+def test_logging_moves_nothing_and_training_on_the_terms_still_does():
+    called, logged, summed = (MODULES["cap-wae"]() for _ in range(3))
+    for _ in range(3):
+        outputs = torch.randn(9, 16, requires_grad=True)
+        logits, log_sigma, severity, z = outputs.split([GRADES, 2, 1, WIDTH], 1)
+        given = logits, torch.randint(GRADES, (9,)), z, log_sigma, severity
+        called(*given)
+        logged.terms(*given)
+        loss = logged(*given)
+        logged.total(logged.terms(*given))
+        loss.backward()
+        sum(summed.terms(*given).values()).backward()
+    assert called.maoc.prototypes.any()
+    for other in (logged, summed):
+        torch.testing.assert_close(other.state_dict(), called.state_dict(), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+@pytest.mark.parametrize("name", MODULES)
+def test_it_trains_and_reloads_after_a_batch_without_gradients(name, mode):
+    network = Network(name)
+    twin = copy.deepcopy(network)
+    twin(*batch(9))
+    with mode():
+        network(*batch(9))
+    network.load_state_dict(copy.deepcopy(network).state_dict())
+    assert loop(network, range(3)) == loop(twin, range(3))
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float64])
+@pytest.mark.parametrize("name", MODULES)
+def test_it_works_in_any_dtype(name, dtype):
+    network, (x, y) = Network(name), batch(0)
+    cast = copy.deepcopy(network).to(dtype)
+    for training in (True, False):
+        expected = network.train(training)(x, y).item()
+        assert cast.train(training)(x.to(dtype), y).item() == pytest.approx(expected, rel=0.05)
+
+
+def test_soft_labels_are_exact_in_float64():
+    logits, gap = torch.randn(1, GRADES).double(), torch.arange(GRADES).double() - 2
+    target = (-(gap**2) / (2 * torch.where(gap < 0, 0.4**2 + 0 * gap, 1.2**2) + 1e-8)).softmax(0)
+    expected = functional.cross_entropy(logits, target[None])
+    found = MODULES["soft"]()(logits, torch.tensor([2]))
+    torch.testing.assert_close(found, expected, rtol=0, atol=1e-13)
+
+
+@pytest.mark.parametrize("average", [None, get_ema_multi_avg_fn(0.5)], ids=["swa", "ema"])
+@pytest.mark.parametrize("name", MODULES)
+def test_it_is_averaged_with_its_buffers(name, average):
+    network, states = Network(name), []
+    averaged = AveragedModel(network, multi_avg_fn=average, use_buffers=True)
+    for step in range(2):
+        loop(network, [step])
+        averaged.update_parameters(network)
+        states.append(copy.deepcopy(network.state_dict()))
+    mean = {key: (states[0][key] + states[1][key]) / 2 for key in states[0]}
+    torch.testing.assert_close(dict(averaged.module.state_dict()), mean)
+    assert averaged.eval()(*batch(3)).isfinite()
+
+
+def test_a_state_with_bools_from_an_earlier_release_loads():
+    loss, seen = capkit.MaocLoss(2, 1), torch.tensor([True, False])
+    loss.load_state_dict({"prototypes": torch.tensor([[3.0], [0.0]]), "seen": seen})
+    assert loss.prototypes[loss.seen].tolist() == [[3.0]]
+
+
+def heard(step):
+    with warnings.catch_warnings(record=True, action="always") as said:
+        for _ in range(8):
+            step()
+    return [str(one.message) for one in said]
+
+
+@pytest.mark.parametrize(("name", "call"), [("daw", "set_epoch"), ("cap-wae", "fit_prior")])
+def test_a_forgotten_call_gives_one_warning(name, call, monkeypatch):
+    monkeypatch.setattr(tensors, "PATIENCE", 5, raising=False)
+    forgetful, told, reloaded, resting = (Network(name) for _ in range(4))
+    (message,) = heard(lambda: forgetful(*batch(0)))
+    assert call in message
+    loop(told, range(3))
+    reloaded.load_state_dict(told.state_dict())
+    assert heard(lambda: [one(*batch(0)) for one in (told, reloaded, resting.eval())]) == []
+
+
+def test_a_fixed_gamma_and_a_gaussian_prior_need_no_call(monkeypatch):
+    monkeypatch.setattr(tensors, "PATIENCE", 5, raising=False)
+    (x, y), fixed = batch(0), capkit.DawLoss(0.5, 0.5)
+    sizes = {"num_grades": GRADES, "input_shape": (6,), "latent_dim": 4, "decoder_width": 4}
+    model = capkit.CapWae(nn.Identity(), prior="gaussian", **sizes)
+    assert heard(lambda: (fixed(x, y), model.losses(model(x), {"grade": y}, x))) == []
 
 
 def test_maoc_equals_its_functions_step_after_step_and_rests_in_evaluation():
