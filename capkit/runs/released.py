@@ -15,7 +15,8 @@ def with_released_weights(config: Config, chosen: Values, runs: Iterable[RunFold
     if "encoder" in chosen or config.settings.encoder != DETACH_PAPER["encoder"]:
         return config
     stored = [run.config() for run in runs if run.has(CONFIG)]
-    stored = [run for run in stored if "keep" not in run["settings"]]  # of earlier releases
+    if not config.settings.start_from:  # else they had it from the first run, which may be gone
+        stored = [run for run in stored if "keep" not in run["settings"]]  # of earlier releases
     if config.settings.start_from and (first := RunFolder(config.settings.start_from)).has(CONFIG):
         stored.append(first.config())  # of any release, since only its own network can follow it
     for run in stored:

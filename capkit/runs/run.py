@@ -28,7 +28,7 @@ from capkit.runs.folder import RunFolder
 from capkit.runs.frozen import FrozenEncoder
 from capkit.runs.grader import LITTLE_MEMORY, Grader, outputs_of, read_familiar, with_remarks
 from capkit.runs.inputs import as_pixels, normalise
-from capkit.runs.leaks import seen_by
+from capkit.runs.leaks import refuse_known
 from capkit.runs.pictures import Images, Pictures
 from capkit.runs.predictions import (
     answers,
@@ -37,7 +37,7 @@ from capkit.runs.predictions import (
 )
 from capkit.runs.results import Results, split_of
 from capkit.runs.stems import FrozenStem, Stem, new_stem, stored_stem
-from capkit.utils.messages import memory_advice, some_of, unknown_name
+from capkit.utils.messages import memory_advice, unknown_name
 from capkit.zoo.encoders import place, placed_copy
 from capkit.zoo.recipes import Builder
 
@@ -188,11 +188,7 @@ class Run(Results):
             data = replace(data, table=split_of(data.table, split))
         tasks, paths = shared_tasks(self.grade_names, data), data.table["path"].tolist()
         photographs = self._photographs(paths)
-        if seen := seen_by(self._files, paths, photographs.size, photographs.crop):
-            raise ValueError(
-                f"This run learned from {len(seen)} of these {len(paths)} photographs, so they "
-                f"would flatter it: {some_of(seen)}. Leave them out, or name a split without them."
-            )
+        refuse_known(self._files, paths, "test")
         probabilities = self.method.probabilities(self.outputs(paths, cached=True))
         table = graded_table(probabilities, self.grade_names, data)
         patients = patient_groups(data.table, photographs.groups)

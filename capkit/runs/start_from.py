@@ -1,18 +1,20 @@
 """`start_from`: a finished run's grader goes on learning, from a few eyes of another clinic."""
 
+import pandas as pd
+
 from capkit.data.dataset import Dataset
 from capkit.method import Method
 from capkit.runs import folder as files
 from capkit.runs.config import Config
 from capkit.runs.folder import RunFolder
-from capkit.runs.leaks import seen_by
+from capkit.runs.leaks import refuse_known
 from capkit.utils.messages import some_of
 
 OF_THE_NETWORK = ("encoder", "size", "pooling", "frozen")
 
 
-def first_run(config: Config, data: Dataset) -> RunFolder:
-    """The folder that `start_from` names, if its grader can be adapted to these data."""
+def first_run(config: Config, data: Dataset, table: pd.DataFrame) -> RunFolder:
+    """The folder that `start_from` names, if it can be adapted to `data`, split as in `table`."""
     first = RunFolder(config.settings.start_from)
     stored = first.config()
     if not first.has(files.SCORES):
@@ -30,12 +32,8 @@ def first_run(config: Config, data: Dataset) -> RunFolder:
         )
     for task in config.tasks(data):
         _check_scale(task, stored["data"]["grade_names"], list(data.grade_names[task]))
-    tested = data.table.loc[data.table["split"] == "test", "path"].tolist()
-    if leaked := tested and seen_by(first, tested, config.settings.size, data.crop):
-        raise ValueError(
-            f"The run in start_from learned from {len(leaked)} of these test photographs, so they "
-            f"would flatter it: {some_of(leaked)}. Leave them out of the test split."
-        )
+    for split, paths in table[table["split"] != "train"].groupby("split")["path"]:
+        refuse_known(first, paths, str(split))
     return first
 
 

@@ -216,7 +216,8 @@ def train_run(
     folder = RunFolder.temporary() if out is None else RunFolder(out, writes=is_first)
     if is_first:
         folder.refuse_another_run(stored)
-    start = first_run(config, data) if settings.start_from else None
+    is_adapting = settings.start_from and not folder.begun  # from then on, the folder stands alone
+    start = first_run(config, data, split.table) if is_adapting else None
 
     with hardware.in_use():
         stem, inputs, method = _network(config, split, folder, start, device, progress)
@@ -253,8 +254,8 @@ def _network(
     progress: bool,
 ) -> tuple[Stem, Inputs, Method]:
     """A stem, the inputs that it makes of the photographs, and the method that reads them."""
-    if start:
-        stem = stored_stem(config.settings, start)
+    if start or (folder.begun and folder.has(files.FROZEN_ENCODER)):
+        stem = stored_stem(config.settings, start or folder)
     else:
         stem = new_stem(config.settings, folder if folder.begun else None)
         stem.fit(split.photographs, split.rows("train"), device, progress)
@@ -277,9 +278,9 @@ def _described(stored: dict[str, Any], stem: Stem, setup: Setup, hardware: Hardw
 def _begin(folder: RunFolder, split: Split, stem: Stem, start: RunFolder | None) -> None:
     """Write what is known before training."""
     folder.write_table(files.SPLIT, split.table)
-    if folder.writes:
+    if folder.writes and not (folder.begun and folder.has(files.TRAINED_ON)):
         own = [split.photographs.summaries[row].digest for row in split.rows("train", "validation")]
-        folder.write_json(files.TRAINED_ON, sorted({*own, *trained_on(start)}))
+        folder.write_json(files.TRAINED_ON, sorted({*own, *(trained_on(start) if start else ())}))
     if stem.state_dict():
         folder.write_tensors(files.FROZEN_ENCODER, stem.state_dict())
 

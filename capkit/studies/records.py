@@ -17,6 +17,7 @@ from capkit.data.splits import patient_groups
 from capkit.evaluation.scores import weighted_recall
 from capkit.runs.export import as_text
 from capkit.runs.folder import CONFIG, PREDICTIONS, RunFolder
+from capkit.runs.leaks import refuse_known
 from capkit.runs.predictions import answers, graded_table
 from capkit.runs.run import Run
 from capkit.studies.plan import OWN_PATIENT, Cell, Part
@@ -150,6 +151,8 @@ def _rare_grades(table: pd.DataFrame, task: str, size: int) -> list[int]:
 
 
 def _graded_outside(run: Run, part: Part) -> pd.DataFrame:
+    if run.config["settings"].get("start_from"):  # the plan has checked only the run's own data
+        refuse_known(RunFolder(run.folder), part.data.table["path"], "external")
     probabilities = run.method.probabilities(run.outputs(part.data.table["path"], cached=True))
     table = graded_table(probabilities, run.grade_names, part.data)
     table.insert(1 + len(table.filter(regex="^true_").columns), "split", part.label)

@@ -24,6 +24,7 @@ from capkit.runs import identity
 from capkit.runs.devices import choose_device
 from capkit.runs.folder import RunFolder
 from capkit.runs.hardware import launched
+from capkit.runs.leaks import refuse_known
 from capkit.runs.released import RELEASED_ENCODER, with_released_weights
 from capkit.runs.run import Run
 from capkit.runs.stems import new_stem
@@ -119,6 +120,7 @@ def study(
     cells = _under_earlier_labels(cells_of(design, preset), folder)
     cells = _on_earlier_weights(cells, folder)
     _refuse_other_runs(cells, folder)
+    _refuse_known_external(cells)
     folder.begin()
 
     found = Study(folder)
@@ -311,6 +313,13 @@ def _on_earlier_weights(cells: list[Cell], folder: StudyFolder) -> list[Cell]:
         for label, arm in {cell.arm.label: cell.arm for cell in cells}.items()
     }
     return [replace(cell, arm=arms[cell.arm.label]) for cell in cells]
+
+
+def _refuse_known_external(cells: Sequence[Cell]) -> None:
+    pairs = {(c.config.settings.start_from, p.label): p for c in cells for p in c.external}
+    for (first, _), part in pairs.items():
+        if first and RunFolder(first).has(files.SPLIT):
+            refuse_known(RunFolder(first), part.data.table["path"], "external")
 
 
 def _refuse_other_runs(cells: Sequence[Cell], folder: StudyFolder) -> None:

@@ -135,6 +135,13 @@ class TestThePaperPresetsEarlierEncoder:
             first = user.train_paper(start_from=first, epochs=1)
             assert first.config["settings"]["encoder"] == RELEASED_ENCODER
 
+    def test_a_run_that_started_from_it_stands_alone(self, paper, tmp_path):
+        first = shutil.copytree(paper / "finished", tmp_path / "first")
+        call = {"start_from": first, "epochs": 1, "out": tmp_path / "run"}
+        user.train_paper(**call)
+        shutil.rmtree(first)
+        assert user.train_paper(on_epoch=untrained_again, **call).finished
+
     def test_a_row_of_a_study_is_rerun(self, paper):
         again = capkit.rerun(capkit.open_study(paper / "study").table.iloc[0], user.few_eyes())
         assert again.config["settings"]["encoder"] == RELEASED_ENCODER

@@ -4,6 +4,7 @@ import shutil
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from PIL import Image
@@ -64,11 +65,12 @@ def test_a_test_photograph_that_an_earlier_run_learned_from_is_refused(
 
     first, taught = quick(), eyes.table["path"][0]
     Image.open(taught).save(tmp_path / "saved again.png")
-    with pytest.raises(ValueError, match=r"learned from 1 of these test .*saved again"):
+    with pytest.raises(ValueError, match=r"learned from 1 of these 10 test .*saved again"):
         quick(data=tested_on(tmp_path / "saved again.png"), start_from=first)
     second = quick(data=elsewhere, start_from=first)
-    with pytest.raises(ValueError, match="learned from 1 of these test"):
-        quick(data=tested_on(shutil.copy(taught, tmp_path / "copy.jpg")), start_from=second)
+    for copy in (shutil.copy(taught, tmp_path / "copy.jpg"), tmp_path / "saved again.png"):
+        with pytest.raises(ValueError, match="learned from 1 of these 10 test"):
+            quick(data=tested_on(copy), start_from=second)
 
 
 def test_a_folder_knows_what_it_started_from(quick, elsewhere, tmp_path):
@@ -79,3 +81,95 @@ def test_a_folder_knows_what_it_started_from(quick, elsewhere, tmp_path):
     for start in (other, None):
         with pytest.raises(FileExistsError, match="different run"):
             quick(data=elsewhere, start_from=start, lr=3e-4, out=tmp_path / "new")
+
+
+STUDY = {"preset": "smoke", "size": 32, "epochs": 1, "seeds": 1, "progress": False}
+
+
+@pytest.fixture(scope="module")
+def chain(quick):
+    """Three runs, each started from the last, on eyes of their own."""
+    runs = []
+    for seed in (11, 12, 13):
+        runs.append(quick(data=few(seed), epochs=1, start_from=runs[-1] if runs else None))
+    return runs
+
+
+def few(seed):
+    return capkit.load("simulated", n=20, seed=seed)
+
+
+def with_one(data, path, split):
+    table = data.table.assign(split=["train"] * 12 + ["validation"] * 4 + ["test"] * 4)
+    table.loc[table["split"].eq(split).idxmax(), "path"] = str(path)
+    return replace(data, table=table)
+
+
+@pytest.mark.parametrize("role", ["test", "validation", "external", "evaluate"])
+def test_no_score_is_given_on_an_eye_that_any_run_before_trained_on(quick, chain, role, tmp_path):
+    rng = np.random.default_rng(0)
+    for depth, earlier in enumerate(chain):
+        path = rng.choice(earlier.table.query("split == 'train'")["path"])
+        if depth != 1:
+            Image.open(path).save(path := tmp_path / f"{depth}.png")
+        data = with_one(few(14), path, "validation" if role == "validation" else "test")
+        with pytest.raises(ValueError, match="learned from 1 of these"):
+            if role == "evaluate":
+                chain[-1].evaluate(data)
+            elif role == "external":
+                capkit.study("ce", few(15), external={"x": data}, start_from=chain[-1], **STUDY)
+            else:
+                quick(data=data, start_from=chain[-1], epochs=1)
+
+
+def test_what_only_validated_may_validate_again_as_the_advice_says(quick, eyes, tmp_path):
+    def kept_in(folder):
+        folder.mkdir()
+        paths = [shutil.copy(path, folder) for path in few(11).table["path"]]
+        return replace(eyes, table=few(11).table.assign(path=paths))
+
+    first = quick(data=kept_in(tmp_path / "here"), epochs=1)
+    shutil.rmtree(tmp_path / "here")
+    moved = kept_in(tmp_path / "there")
+    second = quick(data=moved, start_from=first, epochs=1)
+    with pytest.raises(ValueError, match="Give the data a validation split"):
+        quick(data=moved, start_from=second, seed=1, epochs=1)
+    table = pd.concat([second.table, few(12).table.query("split == 'train'")])
+    assert quick(data=replace(eyes, table=table.fillna(0)), start_from=second, epochs=1).finished
+
+
+def test_a_run_of_the_first_release_hands_on_what_it_learned_from(quick, chain, tmp_path):
+    first = shutil.copytree(chain[0].folder, tmp_path / "first")
+    (first / "trained_on.json").unlink()
+    second = quick(data=few(12), start_from=first, epochs=1)
+    with pytest.raises(ValueError, match="learned from 15 of these 20"):
+        second.evaluate(few(11))
+    (second.folder / "trained_on.json").unlink()
+    with pytest.raises(FileNotFoundError, match=r"trained_on\.json"):
+        second.evaluate(few(11))
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+def test_the_same_call_goes_on_after_the_first_folder_is_deleted(quick, tmp_path, frozen):
+    def stop(history):
+        raise KeyboardInterrupt
+
+    first = quick(data=few(11), out=tmp_path / "first", frozen=frozen, epochs=1).folder
+    call = {"data": few(12), "start_from": first, "frozen": frozen, "epochs": 2}
+    expected = quick(**call).predictions
+    with pytest.raises(KeyboardInterrupt):
+        quick(out=tmp_path / "new", on_epoch=stop, **call)
+    shutil.rmtree(first)
+    assert quick(out=tmp_path / "new", **call).predictions.equals(expected)
+    with pytest.raises(ValueError, match="learned from 15 of these 20"):
+        quick(out=tmp_path / "new", on_epoch=stop, **call).evaluate(few(11))
+
+
+def test_a_study_refuses_a_known_external_set_after_the_first_folder_is_deleted(chain, tmp_path):
+    first = shutil.copytree(chain[0].folder, tmp_path / "first")
+    call = STUDY | {"start_from": first, "out": tmp_path / "study"}
+    place = capkit.study("ce", few(12), **call).table["folder"][0]
+    shutil.rmtree(first)
+    (tmp_path / "study" / f"{place}.json").unlink()  # as if it was stopped before it was scored
+    with pytest.warns(UserWarning, match="learned from 15 of these 20 external"):
+        assert capkit.study("ce", few(12), external={"old": few(11)}, **call).table.empty
