@@ -1,10 +1,12 @@
 """Screening asks one question of a grader: should this eye go to a specialist?"""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
+from capkit.data.scales import own_numbers, titles
 from capkit.evaluation.arrays import Floats
 from capkit.evaluation.bootstrap import percentile_intervals
 from capkit.evaluation.scores import weighted_auc
@@ -17,7 +19,7 @@ class Screening:
     Attributes
     ----------
     grade : int
-        The mildest grade that should be referred.
+        The mildest grade that should be referred, by its number on your scale.
     by : {"photograph", "patient"}
         What was counted.
     threshold : float
@@ -33,6 +35,10 @@ class Screening:
         `sensitivity` and `specificity` at each `threshold`, from the highest to the lowest.
     cases : DataFrame
         For each photograph or patient, whether it is `referable`, and its `probability` of that.
+    title : str
+        That grade with its name.
+    set_by : int
+        How many referable validation cases set the threshold. Few give a rough one.
 
     Examples
     --------
@@ -49,11 +55,15 @@ class Screening:
     scores: pd.DataFrame
     roc: pd.DataFrame
     cases: pd.DataFrame
+    title: str = ""
+    set_by: int | None = None
 
     def __repr__(self) -> str:
+        source = f", set by {self.set_by} referable validation {self.by}s" if self.set_by else ""
         return (
-            f"Referring grade {self.grade} or worse, at a probability of {self.threshold:.3g} or "
-            f"more. {self.cases['referable'].sum()} of {len(self.cases)} {self.by}s are referable. "
+            f"Referring grade {self.title or self.grade} or worse, at a probability of "
+            f"{self.threshold:.3g} or more{source}. {self.cases['referable'].sum()} of "
+            f"{len(self.cases)} scored {self.by}s are referable. "
             f"PPV and NPV hold at a prevalence of {self.prevalence:.1%}.\n"
             f"{self.scores.round(3).to_string()}"
         )
@@ -63,10 +73,8 @@ def cases_of(
     truth: np.ndarray, probabilities: Floats, patients: np.ndarray, grade: int, by: str
 ) -> pd.DataFrame:
     """A row for each photograph, or for each patient, who is judged by the worse eye."""
-    if grade not in range(1, probabilities.shape[1]):
-        raise ValueError(f"grade must be from 1 to {probabilities.shape[1] - 1}, not {grade!r}.")
     cases = pd.DataFrame(
-        {"referable": truth >= grade, "probability": probabilities[:, int(grade) :].sum(1)},
+        {"referable": truth >= grade, "probability": probabilities[:, grade:].sum(1)},
         index=pd.Index(patients, name="patient"),
     )
     return cases.groupby("patient", sort=False).max() if by == "patient" else cases
@@ -75,12 +83,14 @@ def cases_of(
 def screen(
     choosing: pd.DataFrame,
     scored: pd.DataFrame,
-    grade: int,
+    names: Sequence[str],
+    place: int,
     by: str,
     sensitivity: float,
     prevalence: float | None,
 ) -> Screening:
     """Choose the threshold on some cases, and score it on others."""
+    grade, title = own_numbers(names)[place], titles(names)[place]
     if not 0 < sensitivity <= 1:
         raise ValueError(f"sensitivity is a share above 0 and up to 1, not {sensitivity!r}.")
     if prevalence is not None and not 0 < prevalence < 1:
@@ -92,7 +102,8 @@ def screen(
     threshold = threshold_for(choosing, sensitivity)
     prevalence = prevalence or float(scored["referable"].mean())
     scores = screening_scores(scored, threshold, prevalence)
-    return Screening(grade, by, threshold, prevalence, scores, roc(scored), scored)
+    set_by = int(choosing["referable"].sum())
+    return Screening(grade, by, threshold, prevalence, scores, roc(scored), scored, title, set_by)
 
 
 def roc(cases: pd.DataFrame) -> pd.DataFrame:

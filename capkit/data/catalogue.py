@@ -16,6 +16,7 @@ from capkit.data.readers.manifest import Manifest
 from capkit.data.readers.published import PUBLISHED, Published
 from capkit.data.readers.tables import FRAME_NAME
 from capkit.data.readers.text import plain
+from capkit.data.scales import sorted_by_mistake
 from capkit.data.simulated import simulate
 from capkit.utils.messages import summarised, unknown_name
 from capkit.utils.storage import data_home
@@ -220,7 +221,8 @@ def read(
         raise ValueError("\n".join(lines).strip())
     if manifest.advice:
         notes.append(manifest.advice)
-    if crop and (query := _sixth_grade(manifest)):
+    orders = map(sorted_by_mistake, manifest.grade_names.values())
+    for query in filter(None, [_sixth_grade(manifest) if crop else "", *orders]):
         notes.append(query)
         warnings.warn(query, stacklevel=3)
     if whole and "split" not in table:

@@ -82,20 +82,99 @@ def found_scale(texts: Sequence[str]) -> Scale:
     return max(readings, key=lambda scale: sum(counts[text] for text in scale.grades))
 
 
+def usual_names(names: Sequence[str]) -> tuple[str, ...]:
+    """A clinical scale as capkit spells it, so that "PDR" and "Proliferative" compare equal."""
+    for usual in SPELLINGS:
+        grades = _named(Counter(map(str, names)), usual).grades
+        if [grades.get(name) for name in names] == list(range(len(usual))):
+            return usual
+    return tuple(names)
+
+
+def known_order(names: Sequence[str]) -> list[int]:
+    """The places in `names` from the mildest, if they are clinical or numbered, and else none."""
+    texts = list(map(str, names))
+    grades = found_scale(texts).grades
+    places = range(len(texts)) if grades.keys() == set(texts) else ()
+    return sorted(places, key=lambda place: grades[texts[place]])
+
+
+def same_scale(ours: Sequence[str], theirs: Sequence[str]) -> bool:
+    """The same names in any spelling, or one is 0, 1, 2, … and the other as many words."""
+    keys = [[_key(str(name)) for name in usual_names(names)] for names in (ours, theirs)]
+    worded = not all(key.isdecimal() for key in keys[0] + keys[1])
+    numbered = worded and list(map(str, range(len(ours)))) in keys
+    alike = keys[0] == keys[1] or numbered
+    return len(ours) == len(theirs) and alike and not is_reordered(ours, theirs)
+
+
+def merge_onto(fine: Sequence[str], coarse: Sequence[str]) -> tuple[int, ...]:
+    """Its entry in MERGES, in any spelling, or nothing."""
+    return MERGES.get((usual_names(fine), usual_names(coarse)), ())
+
+
+def is_reordered(ours: Sequence[str], theirs: Sequence[str]) -> bool:
+    """Whether a grade has another place in `theirs`, in any spelling."""
+    places = {_key(str(name)): place for place, name in enumerate(ours)}
+    moved = any(places.get(_key(str(name)), place) != place for place, name in enumerate(theirs))
+    orders = known_order(ours), known_order(theirs)
+    return moved or (all(orders) and orders[0] != orders[1])
+
+
+def sorted_by_mistake(names: Sequence[str]) -> str:
+    """A warning for a scale in alphabetical order, as `pd.Categorical` and `sorted` give it."""
+    known = [names[place] for place in known_order(names)]
+    if not known or known == list(names) or list(names) != sorted(names):
+        return ""
+    return (
+        f"The scale is in alphabetical order: {' < '.join(names)}. Its clinical order is "
+        f"{' < '.join(known)}. List the grades, or a Categorical's categories, in that order."
+    )
+
+
+def own_numbers(names: Sequence[str]) -> list[int]:
+    """What the user calls each grade: the number in its name, as in "F2", or else its place."""
+    firsts = [_key(str(name).split(" or ")[0]) for name in names]  # of merged grades
+    found = [re.fullmatch(r"\D*?((?:^-)?\d+)\D*", name) for name in firsts]
+    numbers = [int(match[1]) for match in found if match]
+    return numbers if len(set(numbers)) == len(names) else list(range(len(names)))
+
+
+def titles(names: Sequence[str], gap: str = " ") -> list[str]:
+    """For a figure: "2 Moderate", but a name that has its own number stands alone."""
+    pairs = zip(map(str, own_numbers(names)), map(str, names), strict=True)
+    return [name if number in name else f"{number}{gap}{name}" for number, name in pairs]
+
+
+def place_of(grade: object, names: Sequence[str], lowest: int = 0) -> int:
+    """The place, from `lowest` on, of a grade that the user gave by its number or its name."""
+    numbers, wanted = own_numbers(names), _key(str(getattr(grade, "item", lambda: grade)()))
+    for place in range(lowest, len(names)):
+        if wanted in (str(numbers[place]), _key(str(names[place]))):
+            return place
+    raise ValueError(
+        f"grade must be from {numbers[lowest]} to {numbers[-1]}, not {grade!r}. "
+        f"The scale is {', '.join(titles(names))}."
+    )
+
+
 def _numbers(counts: Counter[str]) -> Scale:
     values = {text: int(_key(text)) for text in counts if re.fullmatch("[0-9]{1,9}", _key(text))}
     return _consecutive(values, {}, counts)
 
 
 def _named(counts: Counter[str], names: tuple[str, ...]) -> Scale:
-    grades = {}
+    """Each grade keeps the user's commonest spelling of it."""
+    grades: dict[str, int] = {}
+    own: dict[int, str] = {}
     for text in counts:
         if re.search("[?+<>]", text):  # "mild?" and "mild+" are not "mild"
             continue
         for grade, spelling in enumerate(SPELLINGS[names]):
             if re.fullmatch(spelling, plain(text)):
                 grades[text] = grade
-    return Scale(names, grades)
+                own[grade] = max(own.get(grade, text), text, key=counts.__getitem__)
+    return Scale(tuple(own.get(grade, name) for grade, name in enumerate(names)), grades)
 
 
 def _numbered_names(counts: Counter[str]) -> Scale:

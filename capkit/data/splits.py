@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from capkit.data.cache import surveyed
 from capkit.data.dataset import Dataset
 from capkit.data.groups import joined_groups
-from capkit.data.scales import MERGES
+from capkit.data.scales import MERGES, merge_onto, same_scale, usual_names
 from capkit.utils.messages import some_of
 
 TEST_SHARE = 0.2
@@ -148,11 +148,11 @@ def across(source: Dataset, target: Dataset) -> Dataset:
         )
     for task in tasks:
         ours, theirs = tuple(source.grade_names[task]), tuple(target.grade_names[task])
-        if (ours, theirs) in MERGES:
-            source = merged(source, MERGES[ours, theirs], task, theirs)
+        if onto := merge_onto(ours, theirs):
+            source = merged(source, onto, task, theirs)
             notes.append(f"{source.name}: {source.notes[-1]}")
-        elif (theirs, ours) in MERGES:
-            target = merged(target, MERGES[theirs, ours], task, ours)
+        elif onto := merge_onto(theirs, ours):
+            target = merged(target, onto, task, ours)
             notes.append(f"{target.name}: {target.notes[-1]}")
         elif not same_scale(ours, theirs):
             raise ValueError(
@@ -188,15 +188,6 @@ def across(source: Dataset, target: Dataset) -> Dataset:
     )
 
 
-def same_scale(ours: tuple[str, ...], theirs: tuple[str, ...]) -> bool:
-    """Equal, or one is 0, 1, 2, … and the other as many words."""
-    if ours == theirs:
-        return True
-    plain_numbers = tuple(map(str, range(len(ours))))
-    worded = not all(name.isdecimal() for name in ours + theirs)
-    return len(ours) == len(theirs) and worded and plain_numbers in (ours, theirs)
-
-
 def merged(
     data: Dataset, onto: Sequence[int], task: str | None = None, names: Sequence[str] = ()
 ) -> Dataset:
@@ -213,7 +204,7 @@ def merged(
         members = [name for name, new in zip(old, onto, strict=True) if new == grade]
         joined.append(" or ".join(members))
     for (fine, coarse), known in MERGES.items():
-        if not names and fine == tuple(old) and known == tuple(onto):
+        if not names and fine == usual_names(old) and known == tuple(onto):
             names = coarse
     return replace(
         data,

@@ -11,6 +11,7 @@ from matplotlib.colors import ListedColormap
 from matplotlib.patches import Rectangle
 
 from capkit.clinic.screening import Screening, predictive_values
+from capkit.data import scales
 from capkit.evaluation import confusion
 from capkit.explorers.explorer import WIDE, Explorer, Scene, caption, slider
 from capkit.plots.runs import LESION_COLOURS, draw_confusion, draw_evidence, draw_lesions
@@ -65,14 +66,14 @@ def mistakes(run: "Run", split: str = "test", task: str | None = None) -> Explor
         4, width=2.9, height=3.5, width_ratios=[2.6, 3.2, 3.2, 2.2]
     )
     counts = confusion(grades, answers, len(names))
-    draw_confusion(matrix, counts, f"The {split} split")
+    draw_confusion(matrix, counts, f"The {split} split", scales.own_numbers(names))
     titles = ("The photograph", "Lesions found" if finds_lesions else "Evidence for the answer")
     size = run.pixels(paths[:1]).shape[1]
     for axis, title in zip((photograph, evidence), titles, strict=True):
         label(axis, title, xlim=(-0.5, size - 0.5), ylim=(size - 0.5, -0.5), aspect="equal")
         axis.set(xticks=[], yticks=[], frame_on=False)
     label(bars, "Probabilities", "grade", xlim=(-0.6, len(names) - 0.4), ylim=(0, 1))
-    name_ticks(bars.xaxis, range(len(names)))
+    name_ticks(bars.xaxis, scales.own_numbers(names))
     if finds_lesions:
         key(figure, LESIONS, LESION_COLOURS)
 
@@ -105,7 +106,7 @@ def mistakes(run: "Run", split: str = "test", task: str | None = None) -> Explor
         bars.bar(range(len(names)), probabilities[row], color=grade_colours(len(names)))
 
     worst = np.argmax(np.abs(grades - answers))
-    options = [(f"{grade} {name}", grade) for grade, name in enumerate(names)]
+    options = [(title, grade) for grade, title in enumerate(scales.titles(names))]
     truth, predicted = (
         ipywidgets.Dropdown(options=options, value=int(values[worst]), description=title, **WIDE)
         for title, values in (("true grade", grades), ("predicted grade", answers))

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from PIL import Image
 
+from capkit.data import scales
 from capkit.data.audit import knows_patients
 from capkit.data.dataset import Dataset
 from capkit.data.photographs import prepare
@@ -109,8 +110,7 @@ def eyes(data: Dataset, task: str = "dr", *, rows: int = 2, seed: int = 0) -> Fi
         for row, path in enumerate(table.loc[table[task] == grade, "path"].head(rows)):
             grid[row][grade] = path
     unnamed = {" " * row: paths for row, paths in enumerate(grid)}  # blank, yet distinct
-    titles = [f"{grade} {name}" for grade, name in enumerate(names)]
-    figure = photographs(unnamed, titles, crop=data.crop)
+    figure = photographs(unnamed, scales.titles(names), crop=data.crop)
     figure.suptitle(f"{task.upper()} grades, {data.name}", parse_math=False)
     return figure
 
@@ -137,7 +137,7 @@ def long_tail(data: Dataset) -> Figure:
         counts = data.counts(task).loc["train"]
         grades = np.arange(len(counts))
         _bars(axis, x=grades, y=counts.to_numpy(), hue=grades, palette=grade_colours(len(counts)))
-        name_ticks(axis.xaxis, [f"{grade}\n{name}" for grade, name in enumerate(counts.index)])
+        name_ticks(axis.xaxis, scales.titles(data.grade_names[task], "\n"))
         axis.margins(y=0.1)
         label(axis, f"{task.upper()}, {data.name}", "grade", "training photographs")
     return figure
@@ -169,7 +169,7 @@ def audit(report: "Audit") -> Figure:
         figure.photographic = True
         top, strip = figure.subfigures(2, height_ratios=[3, 2], squeeze=False).flat
         grades_axis, findings_axis = top.subplots(1, 2)
-        _draw_strip(strip.subplots(1, 2 * PAIRS + DARKEST), worst, task, data.crop)
+        _draw_strip(strip.subplots(1, 2 * PAIRS + DARKEST), worst, data)
     else:
         figure = blank_figure(10.5, 3.2)
         grades_axis, findings_axis = figure.subplots(1, 2)
@@ -194,14 +194,16 @@ def _worst_photographs(report: "Audit", task: str) -> list[tuple[str, dict[Any, 
 
 
 def _draw_strip(
-    axes: Sequence[Axes], worst: list[tuple[str, dict[Any, Any]]], task: str, crop: bool
+    axes: Sequence[Axes], worst: list[tuple[str, dict[Any, Any]]], data: Dataset
 ) -> None:
+    task = data.tasks[0]
+    numbers = scales.own_numbers(data.grade_names[task])
     for axis in axes:
         axis.set_axis_off()
     for axis, (fault, row) in zip(axes, worst, strict=False):
-        axis.imshow(prepare(row["path"], 160, crop).pixels)
+        axis.imshow(prepare(row["path"], 160, data.crop).pixels)
         name = Path(row["path"]).name[-22:]
-        title = f"{fault}\n{name}\n{row['split']}, grade {row[task]}"
+        title = f"{fault}\n{name}\n{row['split']}, grade {numbers[int(row[task])]}"
         axis.set_title(title, size=8.5, parse_math=False)
 
 

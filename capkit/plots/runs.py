@@ -122,10 +122,10 @@ def confusions(pairs: Mapping[str, tuple[ArrayLike, np.ndarray]]) -> Figure:
     return figure
 
 
-def draw_confusion(axis: Axes, counts: np.ndarray, title: str) -> None:
+def draw_confusion(axis: Axes, counts: np.ndarray, title: str, numbers: Sequence[int] = ()) -> None:
     draw_heat_map(axis, counts / counts.sum(1, keepdims=True).clip(1), counts.astype(str))
     for side in (axis.xaxis, axis.yaxis):
-        name_ticks(side, range(len(counts)), first=0.5)
+        name_ticks(side, numbers or range(len(counts)), first=0.5)
     label(axis, title, "predicted grade", "true grade")
 
 

@@ -17,6 +17,8 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from capkit.data.scales import titles
+
 # Okabe and Ito's palette, for things that are not grades.
 SERIES = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 GREY = "#8C8C8C"
@@ -142,5 +144,4 @@ def key(figure: Figure, names: Sequence[object], colours: Sequence[Any], **look:
 
 
 def grade_key(figure: Figure, names: Sequence[str]) -> None:
-    numbered = [f"{grade} {name}" for grade, name in enumerate(names)]
-    key(figure, numbered, grade_colours(len(names)), **DOTS)
+    key(figure, titles(names), grade_colours(len(names)), **DOTS)

@@ -14,7 +14,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from capkit.data.scales import found_scale
+from capkit.data.scales import known_order, sorted_by_mistake
 from capkit.data.splits import hold_out
 from capkit.loop import best_epoch
 from capkit.method import Method, evaluate
@@ -73,8 +73,9 @@ class OrdinalClassifier(ClassifierMixin, BaseEstimator):
 
     Notes
     -----
-    `cross_val_predict(…, method="predict_proba")` numbers text labels alphabetically before any
-    estimator sees them, which loses their order. Give it numbers.
+    `VotingClassifier`, `BaggingClassifier`, `StackingClassifier` and `cross_val_predict` number
+    text labels alphabetically before any estimator sees them, which loses their order without a
+    sign. Give them numbers that rise with the grade, and no `order`.
 
     Examples
     --------
@@ -136,6 +137,8 @@ class OrdinalClassifier(ClassifierMixin, BaseEstimator):
             raise ValueError("y has one class, and grading needs two or more.")
         self.order_ = np.asarray(_found_order(self.classes_) if order is None else order)
         grades = self._grades(labels)
+        if isinstance(self.order_[0], str) and (query := sorted_by_mistake(self.order_.tolist())):
+            warnings.warn(query, stacklevel=2)
 
         held = hold_out(
             grades, np.arange(len(grades)), config.settings.validation_fraction, config.seed
@@ -225,9 +228,13 @@ class OrdinalClassifier(ClassifierMixin, BaseEstimator):
             raise ValueError(f"order lists a label twice: {some_of(scale)}.")
         grades = scale.get_indexer(pd.Index(labels))
         if (grades < 0).any():
-            raise ValueError(
-                f"y has labels that order lacks: {some_of(np.unique(labels[grades < 0]))}."
-            )
+            message = f"y has labels that order lacks: {some_of(np.unique(labels[grades < 0]))}."
+            if set(labels) <= set(range(len(scale))):
+                message += (
+                    " An ensemble such as VotingClassifier numbers labels alphabetically, which "
+                    "loses their order. Give it numbers that rise with the grade, and no order=."
+                )
+            raise ValueError(message)
         return grades
 
 
@@ -235,9 +242,8 @@ def _found_order(classes: np.ndarray) -> list[Any]:
     """Numbers by size, and names as a label table's would be read."""
     if not isinstance(classes[0], str):
         return list(classes)
-    places = found_scale(list(classes)).grades
-    if len(places) == len(classes):
-        return sorted(classes, key=places.__getitem__)
+    if places := known_order(list(classes)):
+        return list(classes[places])
     if len(classes) > 2:
         warnings.warn(
             f"These labels have no known order, and were sorted: {some_of(classes)}. "

@@ -7,8 +7,7 @@ import pandas as pd
 import torch
 
 from capkit.data.dataset import Dataset
-from capkit.data.scales import MERGES
-from capkit.data.splits import same_scale
+from capkit.data.scales import merge_onto, same_scale
 from capkit.method import Tensors
 
 Scales = Mapping[str, Sequence[str]]
@@ -38,7 +37,7 @@ def shared_tasks(scales: Scales, data: Dataset) -> list[str]:
         )
     for task in tasks:
         ours, theirs = tuple(scales[task]), tuple(data.grade_names[task])
-        if not ((ours, theirs) in MERGES or (theirs, ours) in MERGES or same_scale(ours, theirs)):
+        if not (merge_onto(ours, theirs) or merge_onto(theirs, ours) or same_scale(ours, theirs)):
             raise ValueError(
                 f"The run grades {task} as {list(ours)}, and {data.name} as {list(theirs)}. "
                 "Load the data on the run's scale, with grades= or merge=."
@@ -52,9 +51,9 @@ def graded_table(probabilities: Tensors, scales: Scales, data: Dataset) -> pd.Da
     for task in shared_tasks(scales, data):
         ours, theirs = tuple(scales[task]), tuple(data.grade_names[task])
         grades, answered[task] = data.table[task].to_numpy(int), probabilities[task].detach().cpu()
-        if onto := MERGES.get((ours, theirs)):
+        if onto := merge_onto(ours, theirs):
             answered[task] = answered[task] @ torch.eye(len(theirs))[list(onto)]
-        elif onto := MERGES.get((theirs, ours)):
+        elif onto := merge_onto(theirs, ours):
             grades = np.asarray(onto)[grades]
         truth[f"true_{task}"] = grades
     return pd.concat([pd.DataFrame(truth), prediction_table(answered)], axis=1)

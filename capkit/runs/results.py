@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from capkit.clinic import screening
+from capkit.data.scales import place_of
 from capkit.data.splits import patient_groups
 from capkit.evaluation import fit_temperature, intervals, score
 from capkit.loop import best_epoch
@@ -145,7 +146,7 @@ class Results:
 
     def screening(
         self,
-        grade: int = 2,
+        grade: int | str = 2,
         sensitivity: float = 0.9,
         *,
         prevalence: float | None = None,
@@ -159,8 +160,9 @@ class Results:
 
         Parameters
         ----------
-        grade : int
-            Refer this grade and worse ones. On the usual DR scale, 2 is "referable DR".
+        grade : int or str
+            Refer this grade and worse ones: its name, or its number on your scale. Names without
+            numbers count from 0, so on the usual DR scale 2 is "referable DR".
         sensitivity : float
             The share of the validation split's referable cases that the threshold must catch.
         prevalence : float, optional
@@ -191,11 +193,13 @@ class Results:
                 "This run knows no patients. Train on data with a column of them, as with "
                 "load(…, patient=), or screen by='photograph'."
             )
+        names = self.grade_names[self._task(task)]
+        place = place_of(grade, names, lowest=1)
         choosing, scored = (
-            screening.cases_of(*self.graded(part, task), self._patients(part), grade, by)
+            screening.cases_of(*self.graded(part, task), self._patients(part), place, by)
             for part in ("validation", split)
         )
-        return screening.screen(choosing, scored, grade, by, sensitivity, prevalence)
+        return screening.screen(choosing, scored, names, place, by, sensitivity, prevalence)
 
     def _patients(self, split: str) -> np.ndarray:
         """A number for each photograph of a held-out split, shared by one patient's."""

@@ -19,6 +19,7 @@ from capkit.data.cache import Photographs, cached_photographs
 from capkit.data.catalogue import load
 from capkit.data.dataset import Dataset
 from capkit.data.photographs import Pixels
+from capkit.data.scales import place_of
 from capkit.data.splits import patient_groups
 from capkit.evaluation import intervals, with_temperature
 from capkit.method import Method, Tensors, evaluate
@@ -37,7 +38,7 @@ from capkit.runs.predictions import (
 )
 from capkit.runs.results import Results, split_of
 from capkit.runs.stems import FrozenStem, Stem, new_stem, stored_stem
-from capkit.utils.messages import memory_advice, unknown_name
+from capkit.utils.messages import memory_advice
 from capkit.zoo.encoders import place, placed_copy
 from capkit.zoo.recipes import Builder
 
@@ -296,7 +297,7 @@ class Run(Results):
         self,
         images: Images,
         task: str | None = None,
-        grade: int | None = None,
+        grade: int | str | None = None,
         *,
         against: Images | None = None,
     ) -> tuple[Pixels, np.ndarray]:
@@ -308,8 +309,8 @@ class Run(Results):
             As in `predict`.
         task : {"dr", "dme"}, optional
             By default the run's first.
-        grade : int, optional
-            By default each photograph's predicted grade.
+        grade : int or str, optional
+            As in `screening`. By default each photograph's predicted grade.
         against : optional
             A dozen or two healthy photographs, to see only what differs from them, and not the
             border that all share.
@@ -330,12 +331,11 @@ class Run(Results):
         (2, 96, 96)
         """
         task = self._task(task)
-        if grade is not None and grade not in range(len(self.grade_names[task])):
-            raise unknown_name("grade", grade, range(len(self.grade_names[task])))
+        place = None if grade is None else place_of(grade, self.grade_names[task])
         batches = list(self._pictures(images))
         grader = Grader(self._stem, self.method, (task,))
         usual = None if against is None else torch.from_numpy(self.pixels(against))
-        maps = [activation_maps(grader, pixels, task, grade, usual) for pixels in batches]
+        maps = [activation_maps(grader, pixels, task, place, usual) for pixels in batches]
         return torch.cat(batches).numpy(), torch.cat(maps).numpy()
 
     def inputs(self, split: str) -> Tensor:

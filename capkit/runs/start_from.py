@@ -3,6 +3,7 @@
 import pandas as pd
 
 from capkit.data.dataset import Dataset
+from capkit.data.scales import is_reordered
 from capkit.method import Method
 from capkit.runs import folder as files
 from capkit.runs.config import Config
@@ -43,9 +44,7 @@ def _check_scale(task: str, scales: dict[str, list[str]], names: list[str]) -> N
             f"The run in start_from does not grade {task.upper()}. Set task={next(iter(scales))!r}."
         )
     theirs = scales[task]
-    # One scale has many spellings, but the same name at another place is another scale.
-    moved = any(name in theirs and theirs.index(name) != at for at, name in enumerate(names))
-    if len(theirs) != len(names) or moved:
+    if len(theirs) != len(names) or is_reordered(theirs, names):  # other words may mean the same
         raise ValueError(
             f"The run in start_from grades {task.upper()} on another scale: {theirs} there, and "
             f"{names} here. Load the data on its scale, or leave start_from out."

@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 
 from capkit.data.readers.pictures import SUFFIXES
-from capkit.data.readers.text import file_name, plain, split_named
-from capkit.data.scales import found_scale, is_ungraded
+from capkit.data.readers.text import file_name, plain, split_named, whole_number
+from capkit.data.scales import DR_GRADES, SPELLINGS, found_scale, is_ungraded
 from capkit.utils.messages import unknown_name
 
 Named = Mapping[str, str | bool | None]  # for each role: its header, None to look, False to skip
@@ -73,6 +73,12 @@ def find_columns(header: Sequence[str], cells: Cells, named: Named, place: str) 
             if not found:
                 error = unknown_name(f"{role} column", name, filter(None, header))
                 raise ValueError(f"{place}: {error}")
+        elif found and role in ("grade", "dme") and (parts := _one_hot(found, header, cells)):
+            raise AmbiguousHeaderError(
+                f"{place}: each of {parts} marks one grade. Put the grades in one column, as "
+                f"pandas' idxmax(axis=1) of these does, and name it with {role}=.",
+                header,
+            )
         elif len(found) == 1 and role in _RIVALS:
             found = sorted(found + _RIVALS[role](found[0], free, header, cells))
         elif not found and role == "split" and name is None:
@@ -115,6 +121,22 @@ def _words(header: str) -> str:
     if re.search(_OEDEMA, plain(header)):
         return plain(header)
     return plain(re.sub(r"[(\[].*?[)\]]", "", header))
+
+
+def _one_hot(found: list[int], header: Sequence[str], cells: Cells) -> list[str]:
+    """The headers of a column for each grade, if `found` are among them."""
+    names = found_scale(header).grades
+    group = [at for at in range(len(header)) if header[at] in names]
+    group = group if header[found[0]] in names and len(group) > len(found) else found
+    if len(found) == 1 and re.fullmatch(SPELLINGS[DR_GRADES][0], plain(header[found[0]])):
+        return [header[at] for at in group]  # under "No DR", 1 is the milder
+
+    def is_marked(text: str) -> bool:
+        return text.lower() not in ("", "false", "no") and whole_number(text) != 0
+
+    rows = zip(*map(cells, group), strict=True) if len(group) > 2 else ()
+    marks = {sum(map(is_marked, row)) for row in rows}
+    return [header[at] for at in group] if marks - {0} == {1} else []
 
 
 def _other_grades(chosen: int, free: list[int], header: Sequence[str], cells: Cells) -> list[int]:
