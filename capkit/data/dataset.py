@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from capkit.utils.messages import check_number, unknown_name
 
@@ -142,7 +143,9 @@ class Dataset:
         -------
         Dataset
             The same photographs. Its table keeps the original grades in "true_dr", "true_dme"
-            and so on. If it has those columns already, they stay as they are.
+            and so on. If it has those columns already, they stay as they are. "spoiled_dr"
+            keeps the new labels, so that a row trains on those and is tested on the true ones,
+            in whichever fold it falls.
 
         Examples
         --------
@@ -164,7 +167,7 @@ class Dataset:
                 table[f"true_{name}"] = table[name]
             if task in (None, name):
                 changed = (table[name] != labels[name]).sum()
-                table[name] = labels[name]
+                table[name] = table[f"spoiled_{name}"] = labels[name]
                 notes.append(
                     f"Training labels of {name.upper()} moved {KINDS[kind]} on purpose: {changed}."
                 )
@@ -176,6 +179,15 @@ class Dataset:
         tasks = " and ".join(task.upper() for task in self.tasks)
         first = f"{self.name}: {splits} photographs, graded for {tasks}. {self.credit}"
         return "\n".join([first.strip(), *self.notes])
+
+
+def true_where(table: pd.DataFrame, tested: ArrayLike) -> pd.DataFrame:
+    """After `with_wrong_labels`: the true grade in `tested` rows, and the spoiled one elsewhere."""
+    for task in [name for name in table if {f"true_{name}", f"spoiled_{name}"} <= set(table)]:
+        now, true, spoiled = (table[f"{kind}{task}"] for kind in ("", "true_", "spoiled_"))
+        untouched = (now == true) | (now == spoiled)  # a grade that the user has set since is meant
+        table = table.assign(**{task: np.where(untouched, np.where(tested, true, spoiled), now)})
+    return table
 
 
 def _mislabelled(

@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from capkit.data.cache import surveyed
-from capkit.data.dataset import Dataset
+from capkit.data.dataset import Dataset, true_where
 from capkit.data.groups import joined_groups
 from capkit.data.scales import MERGES, merge_onto, same_scale, usual_names
 from capkit.utils.messages import some_of
@@ -86,6 +86,7 @@ def split(
     if "split" in table and (official := table["split"] == "test").any():
         table = table[~official].reset_index(drop=True)
         notes.append(f"The {official.sum()} photographs of the given test split are in no fold.")
+    table = true_where(table, False)  # it may have been a fold before
     groups = patient_groups(table, surveyed(table["path"], crop=crop).groups)
     if folds:
         held = fold_numbers(table[task], groups, folds, seed) == fold
@@ -103,7 +104,7 @@ def split(
         notes.append(shortfall)
         if not held.any() or held.mean() > 0.6:
             warnings.warn(shortfall, stacklevel=2)
-    table = table.assign(split=np.where(held, "test", "train"))
+    table = true_where(table, held).assign(split=np.where(held, "test", "train"))
     return table[["path", "split", *table.columns.drop(["path", "split"])]], notes
 
 
@@ -160,8 +161,12 @@ def across(source: Dataset, target: Dataset) -> Dataset:
                 "Load each on one scale, with grades= or merge=, and pass the second as test=."
             )
     training = source.table[source.table["split"] != "test"]
-    testing = target.table.assign(split="test")
+    testing = true_where(target.table, True).assign(split="test")
     table = pd.concat([training, testing], ignore_index=True)[["path", "split", *tasks]]
+    for task in tasks:
+        if f"spoiled_{task}" in training:
+            for column in training.filter([f"true_{task}", f"spoiled_{task}"]):
+                table[column] = [*training[column], *testing[task]]
     if "patient" in source.table:  # the other set's patient numbers are its own
         table["patient"] = list(training["patient"]) + [""] * len(testing)
         test_patients = set(testing.get("patient", ())) - {""}
@@ -206,9 +211,11 @@ def merged(
     for (fine, coarse), known in MERGES.items():
         if not names and fine == usual_names(old) and known == tuple(onto):
             names = coarse
+    columns = data.table.columns.intersection([task, f"true_{task}", f"spoiled_{task}"])
+    graded = {name: data.table[name].map(dict(enumerate(onto))) for name in columns}
     return replace(
         data,
-        table=data.table.assign(**{task: np.asarray(onto)[data.table[task]]}),
+        table=data.table.assign(**graded),
         grade_names={**data.grade_names, task: tuple(names or joined)},
         notes=[*data.notes, f"Grades of {task} are merged into: {'; '.join(joined)}."],
     )

@@ -10,7 +10,7 @@ import numpy as np
 from matplotlib.colors import ListedColormap
 from matplotlib.patches import Rectangle
 
-from capkit.clinic.screening import Screening, predictive_values
+from capkit.clinic.screening import Screening
 from capkit.data import scales
 from capkit.evaluation import confusion
 from capkit.explorers.explorer import WIDE, Explorer, Scene, caption, slider
@@ -166,8 +166,8 @@ def screening(found: Screening) -> Explorer:
         edges = (np.arange(51) - 0.5, np.arange(21) - 0.5)
         crowd.pcolormesh(*edges, people, cmap=colours, vmin=0, vmax=3, ec="white", lw=0.3)
         ppv, npv = (
-            "undefined" if math.isnan(value) else f"{value:.1%}"
-            for value in predictive_values(sensitivity, specificity, prevalence)
+            f"{right / (right + wrong):.1%}" if right + wrong else "undefined"
+            for right, wrong in ((caught, alarmed), (cleared, missed))
         )
         reading = (
             f"{caught + alarmed} are referred, and {caught} of them are ill: PPV {ppv}\n"

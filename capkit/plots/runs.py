@@ -150,6 +150,9 @@ def scores(runs: Mapping[str, "Run"], score: str = "qwk") -> Figure:
     >>> run = capkit.train("ce", data, preset="smoke", size=32, epochs=1, progress=False)
     >>> figure = capkit.plots.scores({"cross-entropy": run}, "accuracy")
     """
+    from capkit.runs.results import warn_of_other_photographs  # which loads the zoo
+
+    warn_of_other_photographs(runs.values(), "test")
     by_run = {name: run.intervals for name, run in runs.items()}
     table = pd.concat(by_run, names=["run"]).reset_index()
     if score not in set(table["score"]):

@@ -1,5 +1,7 @@
 """What a run's folder says of it without its network: history, predictions and scores."""
 
+import os
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
@@ -262,11 +264,28 @@ def compare(
         for task in run.grade_names:
             index.append((name, task))
             rows.append([text[split, task, wanted] for wanted in scores])
+    warn_of_other_photographs([run for _, run in named], split)
     return pd.DataFrame(
         rows,
         index=pd.MultiIndex.from_tuples(index, names=["run", "task"]),
         columns=pd.Index(scores, name=split),
     )
+
+
+def warn_of_other_photographs(runs: Iterable[Results], split: str) -> None:
+    """Photographs go by their files' names and their grades, since the data may have moved."""
+    found = set()
+    for run in runs:
+        part = run.predictions.loc[lambda table: table["split"] == split]
+        for task in run.grade_names:
+            rows = zip(map(os.path.basename, part["path"]), part[f"true_{task}"], strict=True)
+            found.add((task, tuple(sorted(rows))))
+    if len(found) > len(dict(found)):
+        warnings.warn(
+            f"These runs differ in their {split} photographs or grades, so a higher score may "
+            "only mean easier eyes. `Run.evaluate` scores each on the same ones.",
+            stacklevel=3,
+        )
 
 
 def split_of(table: pd.DataFrame, split: str) -> pd.DataFrame:

@@ -17,7 +17,7 @@ from capkit.clinic.activation_maps import activation_maps
 from capkit.clinic.doubts import Familiar
 from capkit.data.cache import Photographs, cached_photographs
 from capkit.data.catalogue import load
-from capkit.data.dataset import Dataset
+from capkit.data.dataset import Dataset, true_where
 from capkit.data.photographs import Pixels
 from capkit.data.scales import place_of
 from capkit.data.splits import patient_groups
@@ -185,8 +185,8 @@ class Run(Results):
         """
         self._need(files.SCORES)
         data = data if isinstance(data, Dataset) else load(data)
-        if split is not None:
-            data = replace(data, table=split_of(data.table, split))
+        rows = data.table if split is None else split_of(data.table, split)
+        data = replace(data, table=true_where(rows, True))
         tasks, paths = shared_tasks(self.grade_names, data), data.table["path"].tolist()
         photographs = self._photographs(paths)
         refuse_known(self._files, paths, "test")

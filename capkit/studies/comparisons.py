@@ -22,6 +22,8 @@ OF_PREDICTIONS = (
 )
 # The rest are taken from the table, so no photograph is resampled for them.
 SCORES = (*OF_PREDICTIONS, "grade_order", "ece", "ece_calibrated", "temperature", "seconds")
+RANGES = dict.fromkeys(SCORES, (0.0, 1.0)) | dict.fromkeys(("qwk", "grade_order"), (-1.0, 1.0))
+RANGES |= dict.fromkeys(("temperature", "seconds"), (0.0, np.inf))
 SETTING = ["data", "recipe", "split", "task"]
 COLUMNS = ["score", "value", "low", "high", "error", "runs", "images"]
 
@@ -98,6 +100,9 @@ def _summaries(
             found = nadeau_bengio(values, level)
         else:
             found = interval(values, inflation, level)
+        low, high = RANGES[name]
+        limits = (low - high, high - low) if old else (low, high)
+        found |= {end: float(np.clip(found[end], *limits)) for end in ("low", "high")}
         yield name, *found.values(), len(new), weights.shape[1]
 
 

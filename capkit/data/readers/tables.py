@@ -160,7 +160,7 @@ def read_frame(frame: pd.DataFrame, named: Named) -> Table:
     if _is_dataset_table(header):
         # The simulator's truth must not compete with the labels, and an empty patient is meant.
         for at, name in enumerate(header):
-            if name in ("true_dr", "true_dme") and name not in named.values():
+            if re.fullmatch("(true|spoiled)_(dr|dme)", name) and name not in named.values():
                 header[at] = ""
             elif name == "patient":
                 columns[at] = columns[at].astype(object).replace("", "unknown")

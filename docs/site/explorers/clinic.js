@@ -52,8 +52,7 @@ scenes.screening = ({ rows, roc, auc, people, outcomes }) => {
     const ill = round(people * prevalence);
     const [caught, cleared] = [round(ill * sensitivity), round((people - ill) * specificity)];
     const [missed, alarmed] = [ill - caught, people - ill - cleared];
-    const ppv = share(prevalence * sensitivity, (1 - prevalence) * (1 - specificity));
-    const npv = share((1 - prevalence) * specificity, prevalence * (1 - sensitivity));
+    const [ppv, npv] = [share(caught, alarmed), share(cleared, missed)];
     crowd.draw(
       [Plot.waffleX([caught, missed, alarmed, cleared], { x: (count) => count, y: null, fill: colours, multiple: 25 })],
       `${caught + alarmed} are referred, and ${caught} of them are ill:\nPPV ${ppv}\n` +
