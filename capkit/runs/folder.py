@@ -1,10 +1,14 @@
-"""The files of a run. Each is replaced whole or not at all, and none holds pickled code."""
+"""The files of a run. Each is replaced whole or not at all, and none holds pickled code.
+
+Each is checked against its checksum before it is read. Earlier releases wrote none.
+"""
 
 import json
 import shutil
 import tempfile
 import warnings
 import weakref
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -26,7 +30,7 @@ CONFIG, HISTORY, SCORES = "config.json", "history.csv", "scores.json"
 PREDICTIONS, SPLIT = "predictions.csv", "split.csv"
 WEIGHTS, FROZEN_ENCODER = "weights.safetensors", "frozen_encoder.safetensors"
 CHECKPOINT, FAMILIAR = "checkpoint.safetensors", "familiar.safetensors"
-TRAINED_ON = "trained_on.json"
+TRAINED_ON, CHECKSUMS = "trained_on.json", ".checksums.json"
 
 
 class RunFolder:
@@ -56,7 +60,7 @@ class RunFolder:
     def config(self) -> dict[str, Any]:
         if not self.has(CONFIG):
             raise FileNotFoundError(f"{self.path} is not a run folder: it has no {CONFIG}.")
-        config = self.read_json(CONFIG)
+        config = self._parsed(CONFIG)
         if not isinstance(config, dict) or not isinstance(config.get("format"), int):
             raise ValueError(f"{self.path} is not a run folder: its {CONFIG} is not capkit's.")
         if config["format"] > FORMAT:
@@ -64,6 +68,7 @@ class RunFolder:
                 f"{self.path} has format {config['format']}, and this capkit reads up to {FORMAT}. "
                 "Upgrade capkit."
             )
+        self._check(CONFIG)
         settings = config.get("settings", {})
         if settings.get("keep", "best") not in ("best", "last"):
             # From before capkit had this setting, so it is a keyword of the user's own method.
@@ -120,32 +125,31 @@ class RunFolder:
             key: value.to("cpu", memory_format=torch.contiguous_format, copy=True)
             for key, value in tensors.items()
         }
-        with replacing(self.path / name) as draft:
+        with self._replacing(name) as draft:
             try:
                 save_file(plain, draft, {"notes": json.dumps(notes)})
             except SafetensorError as error:
                 raise OSError(str(error)) from error
 
     def read_tensors(self, name: str) -> tuple[dict[str, Tensor], Any]:
-        (self.path / name).open("rb").close()  # safetensors calls any refusal "No such file"
+        is_checked = self._check(name)
         try:
             with safe_open(self.path / name, "pt") as file:
                 tensors = {key: file.get_tensor(key).clone() for key in file.keys()}  # noqa: SIM118
-                return tensors, json.loads(file.metadata()["notes"])
+                notes = json.loads(file.metadata()["notes"])
         except SafetensorError as error:
-            raise ValueError(
-                f"{self.path / name} is damaged: {error}. Restore it, or train in a new folder."
-            ) from error
+            raise self._damaged(name, error) from error
+        if not is_checked and any(tensor.isnan().any() for tensor in tensors.values()):
+            raise self._damaged(name, "it holds NaN")
+        return tensors, notes
 
     def write_json(self, name: str, value: Any) -> None:
-        with replacing(self.path / name) as draft:
+        with self._replacing(name) as draft:
             draft.write_text(json.dumps(value, indent=2) + "\n", encoding="utf-8")
 
     def read_json(self, name: str) -> Any:
-        try:
-            return json.loads((self.path / name).read_bytes())
-        except ValueError as error:
-            raise ValueError(f"{self.path / name} is damaged: {error}.") from error
+        self._check(name)
+        return self._parsed(name)
 
     def write_table(self, name: str, table: pd.DataFrame) -> None:
         """On Windows a table that is open in Excel cannot be replaced: a newer lies beside it."""
@@ -153,7 +157,7 @@ class RunFolder:
             return
 
         def write(path: Path) -> None:
-            with replacing(path) as draft:
+            with self._replacing(path.name) as draft:
                 table.to_csv(draft, index=False, errors="backslashreplace")
 
         newer = self._newer(name)
@@ -172,16 +176,63 @@ class RunFolder:
             newer.unlink(missing_ok=True)
 
     def read_table(self, name: str) -> pd.DataFrame:
-        newer = self._newer(name)
-        return pd.read_csv(
-            newer if newer.exists() else self.path / name,
-            dtype={"path": str, "patient": str},
-            keep_default_na=False,  # a patient may be called "NA"
-            na_values="",
-        )
+        name = self._newer(name).name if self._newer(name).exists() else name
+        is_checked, texts = self._check(name), dict.fromkeys(("path", "split", "patient"), str)
+        try:  # a patient may be called "NA"
+            table = pd.read_csv(self.path / name, dtype=texts, keep_default_na=False, na_values="")
+        except ValueError as error:
+            raise self._damaged(name, error) from error
+        if not is_checked and name in (PREDICTIONS, HISTORY) and self.has(SCORES):
+            held_out = (self.read_table(SPLIT)["split"] != "train").sum()
+            rows = held_out if name == PREDICTIONS else self.config()["settings"]["epochs"]
+            if len(table) != rows:
+                raise self._damaged(name, f"it has {len(table)} rows of {rows}")
+        return table
+
+    @contextmanager
+    def _replacing(self, name: str) -> Iterator[Path]:
+        """The checksum goes first, with the old file's, so that a kill leaves either valid."""
+        with replacing(self.path / name) as draft:
+            yield draft
+            if name == CONFIG or self.has(CONFIG):  # a study's own folder has many writers
+                known, new = self._checksums(), _checksum(draft)
+                if new not in known.get(name, ()):
+                    old = [_checksum(self.path / name)] if self.has(name) else []
+                    with replacing(self.path / CHECKSUMS) as record:
+                        record.write_text(json.dumps(known | {name: [*old, new]}), "utf-8")
+
+    def _check(self, name: str) -> bool:
+        """Whether the file has a checksum. If it fails that, raise."""
+        found, known = _checksum(self.path / name), self._checksums()
+        if found not in known.get(name, [found]):
+            why = f"it has changed since it was written (if on purpose, delete {CHECKSUMS} there)"
+            raise self._damaged(name, why)
+        return name in known
+
+    def _checksums(self) -> dict[str, list[int]]:
+        return self._parsed(CHECKSUMS) if self.has(CHECKSUMS) else {}
+
+    def _parsed(self, name: str) -> Any:
+        try:
+            return json.loads((self.path / name).read_bytes())
+        except ValueError as error:
+            raise self._damaged(name, error) from error
+
+    def _damaged(self, name: str, why: object) -> ValueError:
+        advice = "Restore it, or train in a new folder."
+        return ValueError(f"{self.path / name} is damaged: {why}. {advice}")
 
     def _newer(self, name: str) -> Path:
         return (self.path / name).with_suffix(".newer.csv")
+
+
+def _checksum(path: Path) -> int:
+    """CRC-32, since it is against accidents and a checkpoint can be most of a gigabyte."""
+    checksum = 0
+    with path.open("rb") as file:
+        while block := file.read(2**20):
+            checksum = zlib.crc32(block, checksum)
+    return checksum
 
 
 def describe_format(normalisation: Normalisation) -> dict[str, Any]:

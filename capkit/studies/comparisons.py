@@ -12,7 +12,7 @@ import pandas as pd
 from capkit.data.groups import joined_groups
 from capkit.evaluation.bootstrap import interval, nadeau_bengio, resamples
 from capkit.evaluation.scores import Floats, mean_of_defined, weighted_recall, weighted_scores
-from capkit.runs.folder import PREDICTIONS
+from capkit.runs.folder import PREDICTIONS, RunFolder
 from capkit.runs.predictions import answers
 from capkit.studies.records import EXTERNAL, GROUPS
 
@@ -152,5 +152,5 @@ def _without_place(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _read(path: Path, split: str) -> pd.DataFrame:
-    table = pd.read_csv(path, dtype={"split": str}, keep_default_na=False, na_values=[""])
+    table = RunFolder(path.parent).read_table(path.name)
     return table[table["split"] == split]

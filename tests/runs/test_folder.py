@@ -1,5 +1,9 @@
 import json
+import random
+import re
+import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from filelock import FileLock
@@ -109,3 +113,96 @@ def test_a_temporary_folder_lasts_as_long_as_its_run(quick):
     assert path.is_dir()
     del run
     assert not path.exists()
+
+
+@pytest.fixture(scope="module")
+def whole(quick):
+    return quick(frozen=True)
+
+
+def use_every_file(path):
+    run, others = capkit.open_run(path), capkit.load("simulated", n=20, seed=9)
+    return (
+        run.history,
+        run.scores,
+        run.predictions,
+        run.predict(others.table["path"][0]),
+        run.evaluate(others),
+    )
+
+
+def test_any_file_with_one_bit_flipped_is_named(whole, tmp_path):
+    dice, names = random.Random(0), sorted(path.name for path in whole.folder.glob("[!.]*"))
+    assert len(names) == 9
+    for name in names:
+        file = shutil.copytree(whole.folder, tmp_path / name) / name
+        damaged = bytearray(file.read_bytes())
+        damaged[dice.randrange(len(damaged) // 2, len(damaged))] ^= 1
+        file.write_bytes(damaged)
+        with pytest.raises(ValueError, match=re.escape(f"{file} is damaged")):
+            use_every_file(file.parent)
+
+
+def less_two_rows(stored):
+    return b"".join(stored.splitlines(keepends=True)[:-2])
+
+
+@pytest.mark.parametrize("stored_earlier", [False, True])
+@pytest.mark.parametrize(
+    ("name", "damage"),
+    [
+        ("predictions.csv", less_two_rows),
+        ("history.csv", less_two_rows),
+        ("split.csv", lambda _: b""),
+        ("weights.safetensors", lambda stored: stored[:-4096] + b"\xff" * 4096),
+    ],
+)
+def test_plain_damage_is_named_even_without_checksums(
+    whole, tmp_path, name, damage, stored_earlier
+):
+    file = shutil.copytree(whole.folder, tmp_path / "run") / name
+    file.write_bytes(damage(file.read_bytes()))
+    if stored_earlier:
+        file.with_name(".checksums.json").unlink(missing_ok=True)
+    with pytest.raises(ValueError, match=re.escape(f"{name} is damaged")):
+        use_every_file(file.parent)
+
+
+def test_an_edit_on_purpose_is_accepted_as_the_message_says(whole, tmp_path):
+    file = shutil.copytree(whole.folder, tmp_path / "run") / "config.json"
+    file.write_text(file.read_text().replace('"Mild"', '"Leve"'))
+    with pytest.raises(ValueError, match=r"delete \.checksums\.json"):
+        capkit.open_run(file.parent)
+    file.with_name(".checksums.json").unlink()
+    assert capkit.open_run(file.parent).grade_names["dr"][1] == "Leve"
+
+
+def test_a_damaged_checkpoint_is_not_resumed(quick, unfinished):
+    file = unfinished / "checkpoint.safetensors"
+    file.write_bytes(file.read_bytes()[:-64] + bytes(64))
+    with pytest.raises(ValueError, match=r"checkpoint\.safetensors is damaged"):
+        quick(out=unfinished)
+
+
+def test_stops_between_a_checksum_and_its_file_leave_the_old_file_valid(tmp_path, monkeypatch):
+    files, replace = folder.RunFolder(tmp_path), Path.replace
+
+    def stopping(draft, target):
+        if target.name == "config.json":
+            raise KeyboardInterrupt
+        return replace(draft, target)
+
+    files.write_json("config.json", 0)
+    monkeypatch.setattr(Path, "replace", stopping)
+    for attempt in range(1, 6):
+        with pytest.raises(KeyboardInterrupt):
+            files.write_json("config.json", attempt)
+        assert files.read_json("config.json") == 0
+
+
+def test_a_study_names_a_runs_damaged_table(eyes):
+    found = capkit.study("ce", eyes, preset="smoke", size=32, epochs=1, seeds=1, progress=False)
+    (file,) = found.folder.rglob("groups.csv")
+    file.write_bytes(file.read_bytes().replace(b"1,", b"2,"))
+    with pytest.raises(ValueError, match=r"groups\.csv is damaged"):
+        found.means()

@@ -149,6 +149,7 @@ def test_a_record_of_another_format_warns_and_goes_on(eyes, tmp_path):
     del stored["code_format"]
     stored["code"] = dict.fromkeys(stored["code"], digest("as another release read it"))
     (tmp_path / "config.json").write_text(json.dumps(stored))
+    (tmp_path / ".checksums.json").unlink()
     with pytest.warns(UserWarning, match="cannot tell whether Mine has changed"):
         assert capkit.train(typed(), eyes, out=tmp_path, on_epoch=untrained_again, **SMALL).finished
 

@@ -131,6 +131,7 @@ def test_a_run_stored_without_it_keeps_imagenets_and_resumes(quick, tmp_path, mo
     config = json.loads((tmp_path / "config.json").read_bytes())
     del config["normalisation"]
     (tmp_path / "config.json").write_text(json.dumps(config))
+    (tmp_path / ".checksums.json").unlink()
     assert quick(frozen=frozen, out=tmp_path, **HALVES).predictions.equals(expected)
     again = capkit.open_run(tmp_path).predict(expected["path"])
     np.testing.assert_allclose(again["dr_p0"], expected["dr_p0"], atol=1e-5)

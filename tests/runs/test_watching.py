@@ -96,6 +96,7 @@ def test_a_methods_own_keep_and_watch_stay_its_own(quick, tmp_path):
     stored = json.loads((tmp_path / "config.json").read_text())
     stored["settings"] |= stored.pop("method_settings")  # as earlier releases wrote it
     (tmp_path / "config.json").write_text(json.dumps(stored))
+    (tmp_path / ".checksums.json").unlink()
     assert capkit.open_run(tmp_path, method=Dropping).method.given == (0.9, 3)
     assert quick(Dropping, keep=0.9, watch=3, out=tmp_path).finished
 
