@@ -240,7 +240,8 @@ class Trainer:
                     raise self.diverged(f"The term {name!r}")
         return {name: float(np.mean(numbers)) for name, numbers in values.items()}
 
-    def diverged(self, what: str, advice: str = "Try a lower lr.") -> FloatingPointError:
+    def diverged(self, what: str, advice: str = "") -> FloatingPointError:
+        advice = advice or "Try a lower lr, on a new model and encoder: these weights are spoilt."
         return FloatingPointError(
             f"{what} is not finite in epoch {self.epoch}, so the run stopped. {advice}"
         )

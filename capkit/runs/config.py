@@ -1,5 +1,6 @@
 """One run's configuration: made once from a recipe, a preset and the user's settings."""
 
+import json
 import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
@@ -12,9 +13,12 @@ from capkit.detach import Detach
 from capkit.loop import Hyperparameters
 from capkit.method import Method, Setup
 from capkit.runs.checks import FROZEN_ALWAYS, checked, declared, filled, is_ours, without_effect
+from capkit.utils import exact_json
 from capkit.utils.messages import unknown_name
 from capkit.zoo import lesion_probe as lesions
+from capkit.zoo.ablations import cap_wae
 from capkit.zoo.baselines import WithLesions
+from capkit.zoo.classifiers import detach
 from capkit.zoo.encoders import TINY, check_encoder
 from capkit.zoo.recipes import (
     ADAPTING,
@@ -111,6 +115,17 @@ class Config:
         apart = {name: value for name, value in self.method_settings.items() if name in ours}
         stored = {"recipe": self.recipe, "preset": self.preset, "seed": self.seed}
         stored["settings"] = ours | dict(self.method_settings) | ours
+        exact = {}
+        for name, value in self.method_settings.items():
+            try:
+                if json.dumps(value) != exact_json.dumps(value):
+                    exact[name] = value
+            except TypeError:
+                raise ValueError(
+                    f"{name}={value!r} cannot be stored with the run. Give numbers, text, or "
+                    "lists, tuples and dicts of those, and build the rest in your __init__."
+                ) from None
+        stored |= {"exact_settings": exact_json.dumps(exact)} if exact else {}
         return stored | ({"method_settings": apart} if apart else {})
 
     @classmethod
@@ -120,13 +135,14 @@ class Config:
         values = filled(Settings, stored["settings"])
         if len(stored["input_shape"]) == 3:  # the first release let a method's `size` replace this
             values["size"] = stored["input_shape"][-1]
+        exact = exact_json.loads(stored.get("exact_settings", "{}"))
         return cls(
             recipe=stored["recipe"],
             method=method,
             preset=stored["preset"],
             seed=stored["seed"],
             settings=Settings(**values),
-            method_settings=stored["settings"] | stored.get("method_settings", {}),
+            method_settings=stored["settings"] | stored.get("method_settings", {}) | exact,
         )
 
 
@@ -161,6 +177,8 @@ def configure(
 
     warnings = without_effect(for_loop, values, None)
     warnings |= without_effect(for_method, own, found.method)
+    if isinstance(recipe, type):
+        warnings |= _not_inherited(recipe, preset, for_loop, values)
     for key in for_method.keys() & values.keys():
         warnings[key] = (
             f"{key} is a keyword of {name}, so it went there, and capkit's own {key} stays "
@@ -175,6 +193,21 @@ def configure(
         method_settings=own,
         warnings=warnings,
     )
+
+
+def _not_inherited(method: type, preset: str, chosen: Values, values: Values) -> dict[str, str]:
+    """A warning, if the recipes of its parent class agree on settings that this run lacks."""
+    builders: dict[type, Builder] = {CapWae: cap_wae, Detach: detach}
+    for parent in method.__mro__:
+        like = [one for one in RECIPES.values() if one.method is builders.get(parent, parent)]
+        if like:
+            first, *rest = (_defaults(one, preset, chosen).items() for one in like)
+            shared = dict(pair for pair in first if all(pair in others for others in rest))
+            lost = [n for n in shared if n not in chosen and values.get(n, shared[n]) != shared[n]]
+            given = ", ".join(f"{name}={shared[name]!r}" for name in lost)
+            message = f"{parent.__name__}'s recipes set {given}. A subclass must be given that."
+            return {"recipe": message} if lost else {}
+    return {}
 
 
 def _check_lesions(values: Values) -> None:

@@ -19,12 +19,13 @@ from capkit.data.splits import hold_out
 from capkit.loop import best_epoch
 from capkit.method import Method, evaluate
 from capkit.runs.checks import declared
-from capkit.runs.config import Config, configure
+from capkit.runs.config import Config, Settings, configure
 from capkit.runs.hardware import Hardware
 from capkit.runs.inputs import FeatureInputs
 from capkit.runs.stems import feature_setup
 from capkit.runs.trainer import Examples, RunTrainer
-from capkit.utils.messages import some_of
+from capkit.utils.messages import some_of, unknown_name
+from capkit.zoo.recipes import RECIPES
 
 OF_PHOTOGRAPHS = (
     "task",
@@ -37,6 +38,8 @@ OF_PHOTOGRAPHS = (
     "augment",
     "start_from",
 )
+_OWNERS = {Settings, *(recipe.method for recipe in RECIPES.values())}
+_BUILT_IN = {name for owner in _OWNERS for name in declared(owner)}
 
 
 class OrdinalClassifier(ClassifierMixin, BaseEstimator):
@@ -57,7 +60,8 @@ class OrdinalClassifier(ClassifierMixin, BaseEstimator):
         Sets the validation rows and the training.
     **settings
         Those of `capkit.train` that do not concern photographs, such as `epochs` (30), `batch_size`
-        (32), `lr` (0.002), `validation_fraction` (0.15) or `gamma_end`. A grid search may set them.
+        (32), `lr` (0.002), `validation_fraction` (0.15) or `gamma_end`. A grid search may set them,
+        and so may you, as in `model.epochs = 5`.
 
     Attributes
     ----------
@@ -76,6 +80,8 @@ class OrdinalClassifier(ClassifierMixin, BaseEstimator):
     `VotingClassifier`, `BaggingClassifier`, `StackingClassifier` and `cross_val_predict` number
     text labels alphabetically before any estimator sees them, which loses their order without a
     sign. Give them numbers that rise with the grade, and no `order`.
+
+    `fit` takes no `sample_weight`. For rare grades there is the recipe "balanced-ce".
 
     Examples
     --------
@@ -100,17 +106,20 @@ class OrdinalClassifier(ClassifierMixin, BaseEstimator):
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The constructor's arguments by name, with the settings among them."""
-        return super().get_params(deep=False) | self._settings
+        return self._chosen() | super().get_params(deep=False)
 
     def set_params(self, **params: Any) -> Self:
         """Change any of the constructor's arguments or settings, and return the estimator."""
-        named = {
-            name: params.pop(name) for name in super().get_params(deep=False) if name in params
-        }
-        self._settings = self._settings | params
-        for name, value in named.items():
-            setattr(self, name, value)
+        known = {*self.get_params(), *_settings_of(params.get("recipe", self.recipe))}
+        if unknown := params.keys() - known:
+            raise unknown_name("setting", min(unknown), sorted(known))
+        vars(self).update(params)
         return self
+
+    def _chosen(self) -> dict[str, Any]:
+        """The constructor's settings, and those that were set as attributes since."""
+        names = self._settings.keys() | _settings_of(self.recipe)
+        return self._settings | {name: value for name, value in vars(self).items() if name in names}
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Train on a table.
@@ -205,11 +214,11 @@ class OrdinalClassifier(ClassifierMixin, BaseEstimator):
         seed = self.random_state
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31)
-        is_class = isinstance(self.recipe, type)
+        is_class, chosen = isinstance(self.recipe, type), self._chosen()
         for name in OF_PHOTOGRAPHS:
-            if name in self._settings and not (is_class and name in declared(self.recipe)):  # type: ignore[arg-type]
+            if name in chosen and not (is_class and name in declared(self.recipe)):  # type: ignore[arg-type]
                 raise ValueError(f"{name} is a setting for photographs, and X is a table.")
-        config = configure(self.recipe, "laptop", int(seed), frozen=True, **self._settings)
+        config = configure(self.recipe, "laptop", int(seed), frozen=True, **chosen)
         if config.settings.task == "both":
             raise ValueError(f"{config.recipe} grades two tasks, and y is one. Try 'daw'.")
         if config.settings.pooling == "lesions":
@@ -236,6 +245,12 @@ class OrdinalClassifier(ClassifierMixin, BaseEstimator):
                 )
             raise ValueError(message)
         return grades
+
+
+def _settings_of(recipe: Any) -> set[str]:
+    """Of your class, and of any recipe, since a search may change the recipe later."""
+    is_class = isinstance(recipe, type) and issubclass(recipe, Method)
+    return _BUILT_IN | set(declared(recipe) if is_class else ())
 
 
 def _found_order(classes: np.ndarray) -> list[Any]:

@@ -157,4 +157,5 @@ class RunTrainer(Trainer):
         return super().outputs(loader)
 
     def diverged(self, what: str, advice: str = "") -> FloatingPointError:
-        return super().diverged(what, "Try a lower lr, or precision='fp32', in a new folder.")
+        wider = "" if self.hardware.precision == "fp32" else ", or precision='fp32'"
+        return super().diverged(what, f"Try a lower lr{wider}, in a new folder if you gave one.")

@@ -21,6 +21,7 @@ from capkit.runs.leaks import refuse_known
 from capkit.runs.predictions import answers, graded_table
 from capkit.runs.run import Run
 from capkit.studies.plan import OWN_PATIENT, Cell, Part
+from capkit.utils import exact_json
 
 FORMAT = 1
 MARKER, SCORES, FAILURES = "study.json", "scores.csv", "failures.csv"
@@ -175,7 +176,7 @@ def _described(cell: Cell, run: Run) -> dict[str, Any]:
         "folds": cell.part.folds,
         "repeated": cell.part.repeated,
         "trained": cell.config.recipe,
-        "settings": json.dumps(cell.arm.chosen),
+        "settings": exact_json.dumps(dict(cell.arm.chosen)),
         "source": cell.part.source,
         "loading": json.dumps(cell.part.loading, default=str),
     }

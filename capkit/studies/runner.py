@@ -33,6 +33,7 @@ from capkit.studies.catalogue import named_design
 from capkit.studies.plan import Cell, Design, Entries, cells_of, dealt_again, fold_of
 from capkit.studies.records import Record, StudyFolder, scored
 from capkit.studies.results import Study
+from capkit.utils import exact_json
 from capkit.utils.messages import progress_bar
 from capkit.zoo.recipes import RECIPES
 
@@ -168,7 +169,11 @@ def rerun(
         data = fold_of(data, int(row["folds"]), int(row["fold"]))
     if pd.notna(row.get("repeated")) and row["repeated"]:
         data = dealt_again(data, int(row["folds"]), int(row["fold"]), int(row["seed"]))
-    chosen = {"preset": row["preset"], "seed": int(row["seed"]), **json.loads(row["settings"])}
+    chosen = {
+        "preset": row["preset"],
+        "seed": int(row["seed"]),
+        **exact_json.loads(row["settings"]),
+    }
     if row["preset"] == "paper" and row.get("encoder") == RELEASED_ENCODER:
         chosen["encoder"] = RELEASED_ENCODER
     if row.get("precision") == "fp32":  # any machine has it, and "auto" might now choose half

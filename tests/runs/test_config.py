@@ -1,5 +1,6 @@
 """A setting acts or is warned of, and a user's keywords are theirs."""
 
+import random
 import warnings
 from dataclasses import replace
 
@@ -98,3 +99,65 @@ def test_folds_on_dme_alone(eyes):
     small = dict(preset="smoke", size=32, epochs=1, progress=False, task="dme")
     means = capkit.study("ce", dme, folds=2, seeds=1, **small).means()
     assert means[["task", "images"]].values.tolist() == [["dme", 45]]
+
+
+class Keeping(Mine):
+    def __init__(self, setup, *, kept=(8, 4)):
+        super().__init__(setup)
+        self.kept = kept
+
+
+def nested(dice, depth=3):
+    """Any of the values that a user might type."""
+    kind = dice.choice([None, list, tuple, dict][: 4 if depth else 1])
+    if kind is None:
+        return dice.choice([2, 0.5, "2", True, None, float("inf")])
+    items = [nested(dice, depth - 1) for _ in range(dice.randrange(4))]
+    return {nested(dice, 0): item for item in items} if kind is dict else kind(items)
+
+
+def test_a_users_keyword_comes_back_as_it_was_given(quick):
+    dice = random.Random(0)
+    kept = [{2: 50.0}, *(nested(dice) for _ in range(100))]
+    run = quick(Keeping, kept=kept, epochs=1)
+    for opened in (run, capkit.open_run(run.folder, method=Keeping)):
+        assert repr(opened.method.kept) == repr(kept)
+    assert quick(Keeping, epochs=1).method.kept == (8, 4)
+
+
+def test_a_studys_row_is_rerun_with_the_keyword_as_it_was_given(eyes):
+    small = dict(preset="smoke", epochs=1, seeds=1, progress=False, kept={2: (8, 4)})
+    row = capkit.study(Keeping, eyes, **small).table.iloc[0]
+    assert capkit.rerun(row, eyes, method=Keeping).method.kept == {2: (8, 4)}
+
+
+@pytest.mark.parametrize("kept", [{1, 2}, torch.ones(2), torch.nn.ReLU, {(1, 2): 3}])
+def test_a_keyword_that_cannot_be_stored_is_refused_by_name(eyes, kept):
+    with pytest.raises(ValueError, match=r"kept=.* cannot be stored"):
+        capkit.train(Keeping, eyes, preset="smoke", progress=False, kept=kept)
+
+
+def test_a_subclass_is_told_what_its_parents_recipes_set(quick):
+    class Own(capkit.CapWae):
+        def __init__(self, setup):
+            sizes = {"input_shape": setup.input_shape, "latent_dim": 4, "decoder_width": 8}
+            super().__init__(setup.encoder(), num_grades=5, task="dr", **sizes)
+
+    with pytest.warns(UserWarning, match=r"CapWae's recipes set clip=1\.0\."):
+        quick(Own, epochs=1)
+    with warnings.catch_warnings(action="error"):
+        assert quick(Own, epochs=1, clip=1.0).config["settings"]["clip"] == 1
+
+
+def test_the_advice_to_a_diverged_run_works(quick, tmp_path):
+    with pytest.raises(FloatingPointError, match="Try a lower lr, in a new folder"):
+        quick(lr=1e30, precision="fp32", out=tmp_path / "first")
+    assert quick(lr=1e-3, precision="fp32", out=tmp_path / "new").finished
+
+    def fit(lr):
+        model = capkit.CapWae(torch.nn.Identity(), num_grades=2, input_shape=(2,), latent_dim=2)
+        return capkit.fit(model, [(torch.randn(8, 2), torch.arange(8) % 2)], epochs=20, lr=lr)
+
+    with pytest.raises(FloatingPointError, match="lower lr, on a new model"):
+        fit(1e30)
+    assert len(fit(1e-3)) == 20

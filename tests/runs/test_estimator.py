@@ -3,10 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import clone
 from sklearn.decomposition import PCA
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
+from sklearn.utils.validation import has_fit_parameter
 
 from capkit import OrdinalClassifier
 from capkit.zoo.recipes import RECIPES
@@ -75,3 +77,27 @@ def test_it_is_searched_in_a_pipeline_and_writes_no_file(tmp_path, monkeypatch):
     commonest = np.bincount(GRADES).max() / len(GRADES)
     assert cross_val_score(search.best_estimator_, X, GRADES, cv=2).min() > commonest + 0.1
     assert [path for path in tmp_path.rglob("*") if path.is_file()] == []
+
+
+def test_the_last_setting_is_obeyed_whether_an_attribute_or_a_parameter():
+    model = OrdinalClassifier("ce", epochs=9)
+    model.epochs, model.batch_size, model.note = 2, 64, "no setting"
+    assert len(model.fit(X, GRADES).history_) == len(clone(model).fit(X, GRADES).history_) == 2
+    assert clone(model).get_params()["batch_size"] == 64
+    assert len(model.set_params(epochs=1).fit(X, GRADES).history_) == 1
+    model.size = 64
+    with pytest.raises(ValueError, match="size is a setting for photographs"):
+        model.fit(X, GRADES)
+
+
+def test_a_misspelt_parameter_is_refused_at_once():
+    model = OrdinalClassifier("ce")
+    with pytest.raises(ValueError, match=r"Unknown setting 'epohcs'\. Did you mean 'epochs'"):
+        model.set_params(lr=0.1, epohcs=5)
+    assert "lr" not in model.get_params()
+    assert model.set_params(gamma_end=0.5, recipe="daw").get_params()["gamma_end"] == 0.5
+
+
+def test_sample_weight_is_absent_and_said_to_be():
+    assert not has_fit_parameter(OrdinalClassifier(), "sample_weight")
+    assert "no `sample_weight`" in OrdinalClassifier.__doc__
