@@ -173,7 +173,8 @@ def _named(counts: Counter[str], names: tuple[str, ...]) -> Scale:
         for grade, spelling in enumerate(SPELLINGS[names]):
             if re.fullmatch(spelling, plain(text)):
                 grades[text] = grade
-                own[grade] = max(own.get(grade, text), text, key=counts.__getitem__)
+                spellings = own.get(grade, text), text
+                own[grade] = max(spellings, key=lambda one: (counts[one], -len(one)))
     return Scale(tuple(own.get(grade, name) for grade, name in enumerate(names)), grades)
 
 

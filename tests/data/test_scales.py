@@ -142,6 +142,8 @@ def test_a_column_for_each_grade_is_refused_with_advice_that_works(
     table = frame(names)
     marks = pd.get_dummies(table.pop("grade"), dtype=dtype).add_prefix(prefix)
     table.join(marks).to_csv(tmp_path / "labels.csv", index=False)
+    with (tmp_path / "labels.csv").open("a") as file:
+        print("Total", *marks.sum(), sep=",", file=file)
     for source in (table.join(marks), tmp_path / "labels.csv"):
         with pytest.raises(ValueError, match="marks one grade"):
             capkit.load(source)
@@ -151,5 +153,5 @@ def test_a_column_for_each_grade_is_refused_with_advice_that_works(
 
 def test_one_disease_among_several_is_still_a_grade(frame, few):
     ill = (few.table["dr"] > 1).astype(int)
-    table = frame(DR_GRADES).drop(columns="grade").assign(DR=ill, normal=1 - ill, glaucoma=0)
+    table = frame(DR_GRADES).drop(columns="grade").assign(DR=ill, normal=1 - ill, DME=0)
     assert capkit.load(table).table["dr"].equals(ill)

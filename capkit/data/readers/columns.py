@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 
 from capkit.data.readers.pictures import SUFFIXES
-from capkit.data.readers.text import file_name, plain, split_named, whole_number
+from capkit.data.readers.text import file_name, plain, split_named
 from capkit.data.scales import DR_GRADES, SPELLINGS, found_scale, is_ungraded
 from capkit.utils.messages import unknown_name
 
@@ -125,18 +125,17 @@ def _words(header: str) -> str:
 
 def _one_hot(found: list[int], header: Sequence[str], cells: Cells) -> list[str]:
     """The headers of a column for each grade, if `found` are among them."""
-    names = found_scale(header).grades
-    group = [at for at in range(len(header)) if header[at] in names]
-    group = group if header[found[0]] in names and len(group) > len(found) else found
-    if len(found) == 1 and re.fullmatch(SPELLINGS[DR_GRADES][0], plain(header[found[0]])):
-        return [header[at] for at in group]  # under "No DR", 1 is the milder
-
-    def is_marked(text: str) -> bool:
-        return text.lower() not in ("", "false", "no") and whole_number(text) != 0
-
-    rows = zip(*map(cells, group), strict=True) if len(group) > 2 else ()
-    marks = {sum(map(is_marked, row)) for row in rows}
-    return [header[at] for at in group] if marks - {0} == {1} else []
+    scale, first = found_scale(header), header[found[0]]
+    named = [name for name in header if name in scale.grades]
+    if len(found) > 1:  # an error either way: grade_0, grade_1, … or several graders' columns
+        rows = list(zip(*map(cells, found), strict=True))
+        marks = [sum(text.lower() in ("1", "1.0", "true") for text in row) for row in rows]
+        is_one_hot = len(found) > 2 and 2 * marks.count(1) > len(rows)
+        return [header[at] for at in found] if is_one_hot else []
+    if first in named and min(len(named), len(scale.names)) > 2:
+        return named
+    is_healthy = re.fullmatch(SPELLINGS[DR_GRADES][0], plain(first))  # so 1 is the milder
+    return (named if first in named else [first]) if is_healthy else []
 
 
 def _other_grades(chosen: int, free: list[int], header: Sequence[str], cells: Cells) -> list[int]:
