@@ -303,3 +303,13 @@ def test_lengths_that_differ_are_refused():
         capkit.soft_labels(y, torch.ones(2), 1.0, GRADES)
     with pytest.raises(ValueError, match="one for each image"):
         objectives.ordinal_loss(torch.ones(3, 2), y)
+
+
+def test_the_networks_terms_in_evaluation_are_a_training_steps_as_lesson_06_needs():
+    sizes = {"num_grades": GRADES, "input_shape": (6,), "latent_dim": 4, "decoder_width": 4}
+    model, (x, y) = capkit.CapWae(nn.Identity(), **sizes), batch(0)
+    model.losses(model(x + 1), {"grade": y}, x)
+    before = model.prototypes.clone()
+    resting = model.eval().losses(model(x), {"grade": y}, x)["maoc"]
+    assert model.prototypes.equal(before)
+    assert resting == model.train().losses(model(x), {"grade": y}, x)["maoc"]

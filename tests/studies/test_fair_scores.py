@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import capkit
+from capkit.clinic import screening
 from capkit.studies.plan import dealt_again, fold_of
 
 SMALL = {"preset": "smoke", "size": 32, "epochs": 1, "progress": False}
@@ -98,13 +99,17 @@ def test_screening_says_how_few_eyes_set_its_threshold(quick):
     assert f"set by {few} referable validation photographs" in str(run.screening())
 
 
-def test_the_screening_explorers_shares_are_those_of_its_counts(quick):
-    found = quick(epochs=1).screening()
+def test_the_screening_explorers_shares_are_those_of_its_counts():
+    rng = np.random.default_rng(0)
+    ill = rng.random(97) < 0.4
+    cases = pd.DataFrame({"referable": ill, "probability": (rng.random(97) + 0.5 * ill) / 1.5})
+    scores, roc = screening.screening_scores(cases, 0.5, 0.1), screening.roc(cases)
+    found = screening.Screening(2, "photograph", 0.5, 0.1, scores, roc, cases)
     explorer = capkit.explorers.screening(found)
-    for threshold in found.cases["probability"].quantile([0.2, 0.7]):
+    for threshold in rng.uniform(0.3, 0.8, 5):
         explorer._scene.draw(threshold=threshold, prevalence=0.01)
         said = explorer._scene.figure.axes[1].texts[-1].get_text()
-        referred, ill, ppv, home, missed, npv = map(float, re.findall(r"[\d.]+", said))
+        referred, caught, ppv, home, missed, npv = map(float, re.findall(r"[\d.]+", said))
         assert (ppv, npv) == pytest.approx(
-            (100 * ill / referred, 100 - 100 * missed / home), abs=0.051
+            (100 * caught / referred, 100 - 100 * missed / home), abs=0.051
         )
