@@ -212,7 +212,7 @@ class MaocLoss(nn.Module):
 
     @property
     def seen(self) -> Tensor:
-        return self._buffers["seen"] > 0  # type: ignore[operator]
+        return self._buffers["seen"] > 0  # type: ignore[operator, return-value]
 
     def forward(self, z: Tensor, grades: Tensor, move: bool = True) -> Tensor:
         """With `move=False`, the prototypes move only if the result is backpropagated."""

@@ -38,7 +38,7 @@ OF_PHOTOGRAPHS = (
     "augment",
     "start_from",
 )
-_OWNERS = {Settings, *(recipe.method for recipe in RECIPES.values())}
+_OWNERS: set[Any] = {Settings, *(recipe.method for recipe in RECIPES.values())}
 _BUILT_IN = {name for owner in _OWNERS for name in declared(owner)}
 
 
@@ -113,7 +113,8 @@ class OrdinalClassifier(ClassifierMixin, BaseEstimator):
         known = {*self.get_params(), *_settings_of(params.get("recipe", self.recipe))}
         if unknown := params.keys() - known:
             raise unknown_name("setting", min(unknown), sorted(known))
-        vars(self).update(params)
+        for name, value in params.items():
+            setattr(self, name, value)
         return self
 
     def _chosen(self) -> dict[str, Any]:
