@@ -106,7 +106,7 @@ def test_the_screening_explorers_shares_are_those_of_its_counts():
     scores, roc = screening.screening_scores(cases, 0.5, 0.1), screening.roc(cases)
     found = screening.Screening(2, "photograph", 0.5, 0.1, scores, roc, cases)
     explorer = capkit.explorers.screening(found)
-    for threshold in rng.uniform(0.3, 0.8, 5):
+    for threshold in np.linspace(0.3, 0.7, 15):
         explorer._scene.draw(threshold=threshold, prevalence=0.01)
         said = explorer._scene.figure.axes[1].texts[-1].get_text()
         referred, caught, ppv, home, missed, npv = map(float, re.findall(r"[\d.]+", said))
