@@ -12,9 +12,9 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from capkit.data.cache import surveyed
-from capkit.data.dataset import Dataset
+from capkit.data.dataset import Dataset, true_where
 from capkit.data.groups import joined_groups
-from capkit.data.scales import MERGES
+from capkit.data.scales import MERGES, merge_onto, same_scale, usual_names
 from capkit.utils.messages import some_of
 
 TEST_SHARE = 0.2
@@ -86,6 +86,7 @@ def split(
     if "split" in table and (official := table["split"] == "test").any():
         table = table[~official].reset_index(drop=True)
         notes.append(f"The {official.sum()} photographs of the given test split are in no fold.")
+    table = true_where(table, False)  # it may have been a fold before
     groups = patient_groups(table, surveyed(table["path"], crop=crop).groups)
     if folds:
         held = fold_numbers(table[task], groups, folds, seed) == fold
@@ -103,7 +104,7 @@ def split(
         notes.append(shortfall)
         if not held.any() or held.mean() > 0.6:
             warnings.warn(shortfall, stacklevel=2)
-    table = table.assign(split=np.where(held, "test", "train"))
+    table = true_where(table, held).assign(split=np.where(held, "test", "train"))
     return table[["path", "split", *table.columns.drop(["path", "split"])]], notes
 
 
@@ -148,11 +149,11 @@ def across(source: Dataset, target: Dataset) -> Dataset:
         )
     for task in tasks:
         ours, theirs = tuple(source.grade_names[task]), tuple(target.grade_names[task])
-        if (ours, theirs) in MERGES:
-            source = merged(source, MERGES[ours, theirs], task, theirs)
+        if onto := merge_onto(ours, theirs):
+            source = merged(source, onto, task, theirs)
             notes.append(f"{source.name}: {source.notes[-1]}")
-        elif (theirs, ours) in MERGES:
-            target = merged(target, MERGES[theirs, ours], task, ours)
+        elif onto := merge_onto(theirs, ours):
+            target = merged(target, onto, task, ours)
             notes.append(f"{target.name}: {target.notes[-1]}")
         elif not same_scale(ours, theirs):
             raise ValueError(
@@ -160,8 +161,12 @@ def across(source: Dataset, target: Dataset) -> Dataset:
                 "Load each on one scale, with grades= or merge=, and pass the second as test=."
             )
     training = source.table[source.table["split"] != "test"]
-    testing = target.table.assign(split="test")
+    testing = true_where(target.table, True).assign(split="test")
     table = pd.concat([training, testing], ignore_index=True)[["path", "split", *tasks]]
+    for task in tasks:
+        if f"spoiled_{task}" in training:
+            for column in training.filter([f"true_{task}", f"spoiled_{task}"]):
+                table[column] = [*training[column], *testing[task]]
     if "patient" in source.table:  # the other set's patient numbers are its own
         table["patient"] = list(training["patient"]) + [""] * len(testing)
         test_patients = set(testing.get("patient", ())) - {""}
@@ -188,15 +193,6 @@ def across(source: Dataset, target: Dataset) -> Dataset:
     )
 
 
-def same_scale(ours: tuple[str, ...], theirs: tuple[str, ...]) -> bool:
-    """Equal, or one is 0, 1, 2, … and the other as many words."""
-    if ours == theirs:
-        return True
-    plain_numbers = tuple(map(str, range(len(ours))))
-    worded = not all(name.isdecimal() for name in ours + theirs)
-    return len(ours) == len(theirs) and worded and plain_numbers in (ours, theirs)
-
-
 def merged(
     data: Dataset, onto: Sequence[int], task: str | None = None, names: Sequence[str] = ()
 ) -> Dataset:
@@ -213,11 +209,13 @@ def merged(
         members = [name for name, new in zip(old, onto, strict=True) if new == grade]
         joined.append(" or ".join(members))
     for (fine, coarse), known in MERGES.items():
-        if not names and fine == tuple(old) and known == tuple(onto):
+        if not names and fine == usual_names(old) and known == tuple(onto):
             names = coarse
+    columns = data.table.columns.intersection([task, f"true_{task}", f"spoiled_{task}"])
+    graded = {name: data.table[name].map(dict(enumerate(onto))) for name in columns}
     return replace(
         data,
-        table=data.table.assign(**{task: np.asarray(onto)[data.table[task]]}),
+        table=data.table.assign(**graded),
         grade_names={**data.grade_names, task: tuple(names or joined)},
         notes=[*data.notes, f"Grades of {task} are merged into: {'; '.join(joined)}."],
     )

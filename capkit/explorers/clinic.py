@@ -10,7 +10,8 @@ import numpy as np
 from matplotlib.colors import ListedColormap
 from matplotlib.patches import Rectangle
 
-from capkit.clinic.screening import Screening, predictive_values
+from capkit.clinic.screening import Screening
+from capkit.data import scales
 from capkit.evaluation import confusion
 from capkit.explorers.explorer import WIDE, Explorer, Scene, caption, slider
 from capkit.plots.runs import LESION_COLOURS, draw_confusion, draw_evidence, draw_lesions
@@ -65,14 +66,14 @@ def mistakes(run: "Run", split: str = "test", task: str | None = None) -> Explor
         4, width=2.9, height=3.5, width_ratios=[2.6, 3.2, 3.2, 2.2]
     )
     counts = confusion(grades, answers, len(names))
-    draw_confusion(matrix, counts, f"The {split} split")
+    draw_confusion(matrix, counts, f"The {split} split", scales.own_numbers(names))
     titles = ("The photograph", "Lesions found" if finds_lesions else "Evidence for the answer")
     size = run.pixels(paths[:1]).shape[1]
     for axis, title in zip((photograph, evidence), titles, strict=True):
         label(axis, title, xlim=(-0.5, size - 0.5), ylim=(size - 0.5, -0.5), aspect="equal")
         axis.set(xticks=[], yticks=[], frame_on=False)
     label(bars, "Probabilities", "grade", xlim=(-0.6, len(names) - 0.4), ylim=(0, 1))
-    name_ticks(bars.xaxis, range(len(names)))
+    name_ticks(bars.xaxis, scales.own_numbers(names))
     if finds_lesions:
         key(figure, LESIONS, LESION_COLOURS)
 
@@ -105,7 +106,7 @@ def mistakes(run: "Run", split: str = "test", task: str | None = None) -> Explor
         bars.bar(range(len(names)), probabilities[row], color=grade_colours(len(names)))
 
     worst = np.argmax(np.abs(grades - answers))
-    options = [(f"{grade} {name}", grade) for grade, name in enumerate(names)]
+    options = [(title, grade) for grade, title in enumerate(scales.titles(names))]
     truth, predicted = (
         ipywidgets.Dropdown(options=options, value=int(values[worst]), description=title, **WIDE)
         for title, values in (("true grade", grades), ("predicted grade", answers))
@@ -165,8 +166,8 @@ def screening(found: Screening) -> Explorer:
         edges = (np.arange(51) - 0.5, np.arange(21) - 0.5)
         crowd.pcolormesh(*edges, people, cmap=colours, vmin=0, vmax=3, ec="white", lw=0.3)
         ppv, npv = (
-            "undefined" if math.isnan(value) else f"{value:.1%}"
-            for value in predictive_values(sensitivity, specificity, prevalence)
+            f"{right / (right + wrong):.1%}" if right + wrong else "undefined"
+            for right, wrong in ((caught, alarmed), (cleared, missed))
         )
         reading = (
             f"{caught + alarmed} are referred, and {caught} of them are ill: PPV {ppv}\n"

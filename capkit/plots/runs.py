@@ -122,10 +122,10 @@ def confusions(pairs: Mapping[str, tuple[ArrayLike, np.ndarray]]) -> Figure:
     return figure
 
 
-def draw_confusion(axis: Axes, counts: np.ndarray, title: str) -> None:
+def draw_confusion(axis: Axes, counts: np.ndarray, title: str, numbers: Sequence[int] = ()) -> None:
     draw_heat_map(axis, counts / counts.sum(1, keepdims=True).clip(1), counts.astype(str))
     for side in (axis.xaxis, axis.yaxis):
-        name_ticks(side, range(len(counts)), first=0.5)
+        name_ticks(side, numbers or range(len(counts)), first=0.5)
     label(axis, title, "predicted grade", "true grade")
 
 
@@ -150,6 +150,9 @@ def scores(runs: Mapping[str, "Run"], score: str = "qwk") -> Figure:
     >>> run = capkit.train("ce", data, preset="smoke", size=32, epochs=1, progress=False)
     >>> figure = capkit.plots.scores({"cross-entropy": run}, "accuracy")
     """
+    from capkit.runs.results import warn_of_other_photographs  # which loads the zoo
+
+    warn_of_other_photographs(runs.values(), "test")
     by_run = {name: run.intervals for name, run in runs.items()}
     table = pd.concat(by_run, names=["run"]).reset_index()
     if score not in set(table["score"]):

@@ -14,17 +14,18 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from capkit.data.scales import found_scale
+from capkit.data.scales import known_order, sorted_by_mistake
 from capkit.data.splits import hold_out
 from capkit.loop import best_epoch
 from capkit.method import Method, evaluate
 from capkit.runs.checks import declared
-from capkit.runs.config import Config, configure
+from capkit.runs.config import Config, Settings, configure
 from capkit.runs.hardware import Hardware
 from capkit.runs.inputs import FeatureInputs
 from capkit.runs.stems import feature_setup
 from capkit.runs.trainer import Examples, RunTrainer
-from capkit.utils.messages import some_of
+from capkit.utils.messages import some_of, unknown_name
+from capkit.zoo.recipes import RECIPES
 
 OF_PHOTOGRAPHS = (
     "task",
@@ -37,6 +38,8 @@ OF_PHOTOGRAPHS = (
     "augment",
     "start_from",
 )
+_OWNERS: set[Any] = {Settings, *(recipe.method for recipe in RECIPES.values())}
+_BUILT_IN = {name for owner in _OWNERS for name in declared(owner)}
 
 
 class OrdinalClassifier(ClassifierMixin, BaseEstimator):
@@ -57,7 +60,8 @@ class OrdinalClassifier(ClassifierMixin, BaseEstimator):
         Sets the validation rows and the training.
     **settings
         Those of `capkit.train` that do not concern photographs, such as `epochs` (30), `batch_size`
-        (32), `lr` (0.002), `validation_fraction` (0.15) or `gamma_end`. A grid search may set them.
+        (32), `lr` (0.002), `validation_fraction` (0.15) or `gamma_end`. A grid search may set them,
+        and so may you, as in `model.epochs = 5`.
 
     Attributes
     ----------
@@ -73,8 +77,11 @@ class OrdinalClassifier(ClassifierMixin, BaseEstimator):
 
     Notes
     -----
-    `cross_val_predict(…, method="predict_proba")` numbers text labels alphabetically before any
-    estimator sees them, which loses their order. Give it numbers.
+    `VotingClassifier`, `BaggingClassifier`, `StackingClassifier` and `cross_val_predict` number
+    text labels alphabetically before any estimator sees them, which loses their order without a
+    sign. Give them numbers that rise with the grade, and no `order`.
+
+    `fit` takes no `sample_weight`. For rare grades there is the recipe "balanced-ce".
 
     Examples
     --------
@@ -99,17 +106,21 @@ class OrdinalClassifier(ClassifierMixin, BaseEstimator):
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The constructor's arguments by name, with the settings among them."""
-        return super().get_params(deep=False) | self._settings
+        return self._chosen() | super().get_params(deep=False)
 
     def set_params(self, **params: Any) -> Self:
         """Change any of the constructor's arguments or settings, and return the estimator."""
-        named = {
-            name: params.pop(name) for name in super().get_params(deep=False) if name in params
-        }
-        self._settings = self._settings | params
-        for name, value in named.items():
+        known = {*self.get_params(), *_settings_of(params.get("recipe", self.recipe))}
+        if unknown := params.keys() - known:
+            raise unknown_name("setting", min(unknown), sorted(known))
+        for name, value in params.items():
             setattr(self, name, value)
         return self
+
+    def _chosen(self) -> dict[str, Any]:
+        """The constructor's settings, and those that were set as attributes since."""
+        names = self._settings.keys() | _settings_of(self.recipe)
+        return self._settings | {name: value for name, value in vars(self).items() if name in names}
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Train on a table.
@@ -136,6 +147,8 @@ class OrdinalClassifier(ClassifierMixin, BaseEstimator):
             raise ValueError("y has one class, and grading needs two or more.")
         self.order_ = np.asarray(_found_order(self.classes_) if order is None else order)
         grades = self._grades(labels)
+        if isinstance(self.order_[0], str) and (query := sorted_by_mistake(self.order_.tolist())):
+            warnings.warn(query, stacklevel=2)
 
         held = hold_out(
             grades, np.arange(len(grades)), config.settings.validation_fraction, config.seed
@@ -202,11 +215,11 @@ class OrdinalClassifier(ClassifierMixin, BaseEstimator):
         seed = self.random_state
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31)
-        is_class = isinstance(self.recipe, type)
+        is_class, chosen = isinstance(self.recipe, type), self._chosen()
         for name in OF_PHOTOGRAPHS:
-            if name in self._settings and not (is_class and name in declared(self.recipe)):  # type: ignore[arg-type]
+            if name in chosen and not (is_class and name in declared(self.recipe)):  # type: ignore[arg-type]
                 raise ValueError(f"{name} is a setting for photographs, and X is a table.")
-        config = configure(self.recipe, "laptop", int(seed), frozen=True, **self._settings)
+        config = configure(self.recipe, "laptop", int(seed), frozen=True, **chosen)
         if config.settings.task == "both":
             raise ValueError(f"{config.recipe} grades two tasks, and y is one. Try 'daw'.")
         if config.settings.pooling == "lesions":
@@ -225,19 +238,28 @@ class OrdinalClassifier(ClassifierMixin, BaseEstimator):
             raise ValueError(f"order lists a label twice: {some_of(scale)}.")
         grades = scale.get_indexer(pd.Index(labels))
         if (grades < 0).any():
-            raise ValueError(
-                f"y has labels that order lacks: {some_of(np.unique(labels[grades < 0]))}."
-            )
+            message = f"y has labels that order lacks: {some_of(np.unique(labels[grades < 0]))}."
+            if set(labels) <= set(range(len(scale))):
+                message += (
+                    " An ensemble such as VotingClassifier numbers labels alphabetically, which "
+                    "loses their order. Give it numbers that rise with the grade, and no order=."
+                )
+            raise ValueError(message)
         return grades
+
+
+def _settings_of(recipe: Any) -> set[str]:
+    """Of your class, and of any recipe, since a search may change the recipe later."""
+    is_class = isinstance(recipe, type) and issubclass(recipe, Method)
+    return _BUILT_IN | set(declared(recipe) if is_class else ())
 
 
 def _found_order(classes: np.ndarray) -> list[Any]:
     """Numbers by size, and names as a label table's would be read."""
     if not isinstance(classes[0], str):
         return list(classes)
-    places = found_scale(list(classes)).grades
-    if len(places) == len(classes):
-        return sorted(classes, key=places.__getitem__)
+    if places := known_order(list(classes)):
+        return list(classes[places])
     if len(classes) > 2:
         warnings.warn(
             f"These labels have no known order, and were sorted: {some_of(classes)}. "

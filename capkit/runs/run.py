@@ -17,8 +17,9 @@ from capkit.clinic.activation_maps import activation_maps
 from capkit.clinic.doubts import Familiar
 from capkit.data.cache import Photographs, cached_photographs
 from capkit.data.catalogue import load
-from capkit.data.dataset import Dataset
+from capkit.data.dataset import Dataset, true_where
 from capkit.data.photographs import Pixels
+from capkit.data.scales import place_of
 from capkit.data.splits import patient_groups
 from capkit.evaluation import intervals, with_temperature
 from capkit.method import Method, Tensors, evaluate
@@ -28,7 +29,7 @@ from capkit.runs.folder import RunFolder
 from capkit.runs.frozen import FrozenEncoder
 from capkit.runs.grader import LITTLE_MEMORY, Grader, outputs_of, read_familiar, with_remarks
 from capkit.runs.inputs import as_pixels, normalise
-from capkit.runs.leaks import seen_by
+from capkit.runs.leaks import refuse_known
 from capkit.runs.pictures import Images, Pictures
 from capkit.runs.predictions import (
     answers,
@@ -37,7 +38,7 @@ from capkit.runs.predictions import (
 )
 from capkit.runs.results import Results, split_of
 from capkit.runs.stems import FrozenStem, Stem, new_stem, stored_stem
-from capkit.utils.messages import memory_advice, some_of, unknown_name
+from capkit.utils.messages import memory_advice
 from capkit.zoo.encoders import place, placed_copy
 from capkit.zoo.recipes import Builder
 
@@ -186,15 +187,11 @@ class Run(Results):
         """
         self._need(files.SCORES)
         data = data if isinstance(data, Dataset) else load(data)
-        if split is not None:
-            data = replace(data, table=split_of(data.table, split))
+        rows = data.table if split is None else split_of(data.table, split)
+        data = replace(data, table=true_where(rows, True))
         tasks, paths = shared_tasks(self.grade_names, data), data.table["path"].tolist()
         photographs = self._photographs(paths)
-        if seen := seen_by(self._files, paths, photographs.size, photographs.crop):
-            raise ValueError(
-                f"This run learned from {len(seen)} of these {len(paths)} photographs, so they "
-                f"would flatter it: {some_of(seen)}. Leave them out, or name a split without them."
-            )
+        refuse_known(self._files, paths, "test")
         probabilities = self.method.probabilities(self.outputs(paths, cached=True))
         table = graded_table(probabilities, self.grade_names, data)
         patients = patient_groups(data.table, photographs.groups)
@@ -302,7 +299,7 @@ class Run(Results):
         self,
         images: Images,
         task: str | None = None,
-        grade: int | None = None,
+        grade: int | str | None = None,
         *,
         against: Images | None = None,
     ) -> tuple[Pixels, np.ndarray]:
@@ -314,8 +311,8 @@ class Run(Results):
             As in `predict`.
         task : {"dr", "dme"}, optional
             By default the run's first.
-        grade : int, optional
-            By default each photograph's predicted grade.
+        grade : int or str, optional
+            As in `screening`. By default each photograph's predicted grade.
         against : optional
             A dozen or two healthy photographs, to see only what differs from them, and not the
             border that all share.
@@ -336,12 +333,11 @@ class Run(Results):
         (2, 96, 96)
         """
         task = self._task(task)
-        if grade is not None and grade not in range(len(self.grade_names[task])):
-            raise unknown_name("grade", grade, range(len(self.grade_names[task])))
+        place = None if grade is None else place_of(grade, self.grade_names[task])
         batches = list(self._pictures(images))
         grader = Grader(self._stem, self.method, (task,))
         usual = None if against is None else torch.from_numpy(self.pixels(against))
-        maps = [activation_maps(grader, pixels, task, grade, usual) for pixels in batches]
+        maps = [activation_maps(grader, pixels, task, place, usual) for pixels in batches]
         return torch.cat(batches).numpy(), torch.cat(maps).numpy()
 
     def inputs(self, split: str) -> Tensor:

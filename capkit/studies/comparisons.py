@@ -12,7 +12,7 @@ import pandas as pd
 from capkit.data.groups import joined_groups
 from capkit.evaluation.bootstrap import interval, nadeau_bengio, resamples
 from capkit.evaluation.scores import Floats, mean_of_defined, weighted_recall, weighted_scores
-from capkit.runs.folder import PREDICTIONS
+from capkit.runs.folder import PREDICTIONS, RunFolder
 from capkit.runs.predictions import answers
 from capkit.studies.records import EXTERNAL, GROUPS
 
@@ -22,6 +22,8 @@ OF_PREDICTIONS = (
 )
 # The rest are taken from the table, so no photograph is resampled for them.
 SCORES = (*OF_PREDICTIONS, "grade_order", "ece", "ece_calibrated", "temperature", "seconds")
+RANGES = dict.fromkeys(SCORES, (0.0, 1.0)) | dict.fromkeys(("qwk", "grade_order"), (-1.0, 1.0))
+RANGES |= dict.fromkeys(("temperature", "seconds"), (0.0, np.inf))
 SETTING = ["data", "recipe", "split", "task"]
 COLUMNS = ["score", "value", "low", "high", "error", "runs", "images"]
 
@@ -98,6 +100,9 @@ def _summaries(
             found = nadeau_bengio(values, level)
         else:
             found = interval(values, inflation, level)
+        low, high = RANGES[name]
+        limits = (low - high, high - low) if old else (low, high)
+        found |= {end: float(np.clip(found[end], *limits)) for end in ("low", "high")}
         yield name, *found.values(), len(new), weights.shape[1]
 
 
@@ -147,5 +152,5 @@ def _without_place(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _read(path: Path, split: str) -> pd.DataFrame:
-    table = pd.read_csv(path, dtype={"split": str}, keep_default_na=False, na_values=[""])
+    table = RunFolder(path.parent).read_table(path.name)
     return table[table["split"] == split]

@@ -26,6 +26,7 @@ from capkit.runs import identity
 from capkit.runs.devices import choose_device
 from capkit.runs.folder import RunFolder
 from capkit.runs.hardware import launched
+from capkit.runs.leaks import refuse_known
 from capkit.runs.released import RELEASED_ENCODER, with_released_weights
 from capkit.runs.run import Run
 from capkit.runs.stems import new_stem
@@ -34,6 +35,7 @@ from capkit.studies.catalogue import named_design
 from capkit.studies.plan import Cell, Design, Entries, cells_of, dealt_again, fold_of
 from capkit.studies.records import Record, StudyFolder, scored
 from capkit.studies.results import Study
+from capkit.utils import exact_json
 from capkit.utils.messages import progress_bar
 from capkit.zoo.recipes import RECIPES
 
@@ -121,6 +123,7 @@ def study(
     cells = _under_earlier_labels(cells_of(design, preset), folder)
     cells = _on_earlier_weights(cells, folder)
     _refuse_other_runs(cells, folder)
+    _refuse_known_external(cells)
     folder.begin()
 
     found = Study(folder)
@@ -173,7 +176,11 @@ def rerun(
         data = fold_of(data, int(row["folds"]), int(row["fold"]))
     if pd.notna(row.get("repeated")) and row["repeated"]:
         data = dealt_again(data, int(row["folds"]), int(row["fold"]), int(row["seed"]))
-    chosen = {"preset": row["preset"], "seed": int(row["seed"]), **json.loads(row["settings"])}
+    chosen = {
+        "preset": row["preset"],
+        "seed": int(row["seed"]),
+        **exact_json.loads(row["settings"]),
+    }
     if row["preset"] == "paper" and row.get("encoder") == RELEASED_ENCODER:
         chosen["encoder"] = RELEASED_ENCODER
     if row.get("precision") == "fp32":  # any machine has it, and "auto" might now choose half
@@ -332,6 +339,13 @@ def _on_earlier_weights(cells: list[Cell], folder: StudyFolder) -> list[Cell]:
         for label, arm in {cell.arm.label: cell.arm for cell in cells}.items()
     }
     return [replace(cell, arm=arms[cell.arm.label]) for cell in cells]
+
+
+def _refuse_known_external(cells: Sequence[Cell]) -> None:
+    pairs = {(c.config.settings.start_from, p.label): p for c in cells for p in c.external}
+    for (first, _), part in pairs.items():
+        if first and RunFolder(first).has(files.SPLIT):
+            refuse_known(RunFolder(first), part.data.table["path"], "external")
 
 
 def _refuse_other_runs(cells: Sequence[Cell], folder: StudyFolder) -> None:

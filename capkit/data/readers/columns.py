@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from capkit.data.readers.pictures import SUFFIXES
 from capkit.data.readers.text import file_name, plain, split_named
-from capkit.data.scales import found_scale, is_ungraded
+from capkit.data.scales import DR_GRADES, SPELLINGS, found_scale, is_ungraded
 from capkit.utils.messages import unknown_name
 
 Named = Mapping[str, str | bool | None]  # for each role: its header, None to look, False to skip
@@ -73,6 +73,12 @@ def find_columns(header: Sequence[str], cells: Cells, named: Named, place: str) 
             if not found:
                 error = unknown_name(f"{role} column", name, filter(None, header))
                 raise ValueError(f"{place}: {error}")
+        elif found and role in ("grade", "dme") and (parts := _one_hot(found, header, cells)):
+            raise AmbiguousHeaderError(
+                f"{place}: each of {parts} marks one grade. Put the grades in one column, as "
+                f"pandas' idxmax(axis=1) of these does, and name it with {role}=.",
+                header,
+            )
         elif len(found) == 1 and role in _RIVALS:
             found = sorted(found + _RIVALS[role](found[0], free, header, cells))
         elif not found and role == "split" and name is None:
@@ -115,6 +121,21 @@ def _words(header: str) -> str:
     if re.search(_OEDEMA, plain(header)):
         return plain(header)
     return plain(re.sub(r"[(\[].*?[)\]]", "", header))
+
+
+def _one_hot(found: list[int], header: Sequence[str], cells: Cells) -> list[str]:
+    """The headers of a column for each grade, if `found` are among them."""
+    scale, first = found_scale(header), header[found[0]]
+    named = [name for name in header if name in scale.grades]
+    if len(found) > 1:  # an error either way: grade_0, grade_1, … or several graders' columns
+        rows = list(zip(*map(cells, found), strict=True))
+        marks = [sum(text.lower() in ("1", "1.0", "true") for text in row) for row in rows]
+        is_one_hot = len(found) > 2 and 2 * marks.count(1) > len(rows)
+        return [header[at] for at in found] if is_one_hot else []
+    if first in named and min(len(named), len(scale.names)) > 2:
+        return named
+    is_healthy = re.fullmatch(SPELLINGS[DR_GRADES][0], plain(first))  # so 1 is the milder
+    return (named if first in named else [first]) if is_healthy else []
 
 
 def _other_grades(chosen: int, free: list[int], header: Sequence[str], cells: Cells) -> list[int]:
