@@ -148,7 +148,7 @@ class Results:
 
     def screening(
         self,
-        grade: int | str = 2,
+        grade: int | str | None = None,
         sensitivity: float = 0.9,
         *,
         prevalence: float | None = None,
@@ -162,9 +162,9 @@ class Results:
 
         Parameters
         ----------
-        grade : int or str
+        grade : int or str, optional
             Refer this grade and worse ones: its name, or its number on your scale. Names without
-            numbers count from 0, so on the usual DR scale 2 is "referable DR".
+            numbers count from 0. By default the third grade, which for DR is "referable DR".
         sensitivity : float
             The share of the validation split's referable cases that the threshold must catch.
         prevalence : float, optional
@@ -196,7 +196,9 @@ class Results:
                 "load(…, patient=), or screen by='photograph'."
             )
         names = self.grade_names[self._task(task)]
-        place = place_of(grade, names, lowest=1)
+        if grade is None and len(names) < 3:
+            raise ValueError(f"On a scale of two grades, ask for grade={names[-1]!r}.")
+        place = 2 if grade is None else place_of(grade, names, lowest=1)
         choosing, scored = (
             screening.cases_of(*self.graded(part, task), self._patients(part), place, by)
             for part in ("validation", split)

@@ -74,6 +74,7 @@ def test_a_grade_is_asked_for_and_shown_by_its_own_number(quick, eyes):
         found = run.screening(grade=2)
         assert found.cases.equals(usual.screening(grade=1).cases) and found.grade == 2
         assert str(found).startswith(f"Referring grade {names[1]} or worse")
+        assert run.screening().cases.equals(usual.screening().cases)  # the third, as released
         with pytest.raises(ValueError, match="grade must be from 2 to 5"):
             run.screening(grade=1)
     maps = run.activation_maps(path, grade=5)[1]
