@@ -109,7 +109,11 @@ def load(
     subtlety : float, default 0
         Simulated: from 0 to 1, how much fainter and smaller the lesions are, and how much
         blotchier the retina. Both vary from eye to eye. The eyes and their grades stay the same.
-    imbalance : float, default 5
+    lesion_size : float, default 1
+        Simulated: from 1 to 3, how many times as wide each lesion is painted.
+    aligned : bool, default False
+        Simulated: every eye has the same vessels, and its first, second, … lesion of each kind
+        in the same place. Only their number, the pigment and the light differ. No clinic is so.
         Simulated: how many times commoner DR 0 is than DR 4, with a geometric fall between.
     label_noise : float, default 0
         Simulated: the share of training labels moved to another grade. Test labels stay true,

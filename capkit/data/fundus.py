@@ -72,31 +72,50 @@ CAMERAS = {
 
 
 def paint(
-    lesions: Lesions, camera: Camera, rng: np.random.Generator, subtlety: float = 0.0
+    lesions: Lesions,
+    camera: Camera,
+    rng: np.random.Generator,
+    subtlety: float = 0.0,
+    lesion_size: float = 1.0,
+    aligned: bool = False,
 ) -> Image.Image:
     """One eye, left or right, with these lesions, as this camera would show it."""
-    eye = _Eye(rng, subtlety)
+    eye = _Eye(rng, subtlety, lesion_size, aligned)
     eye.paint_vessels(lesions.beaded_quadrants)
     eye.paint_red_lesions(lesions)
     eye.paint_pale_lesions(lesions)
     eye.paint_harmless_spots()
     picture = _photograph(eye.canvas.reduce(2), camera, rng)
-    return picture.transpose(Image.Transpose.FLIP_LEFT_RIGHT) if rng.integers(2) else picture
+    mirrored = not aligned and rng.integers(2)
+    return picture.transpose(Image.Transpose.FLIP_LEFT_RIGHT) if mirrored else picture
 
 
 class _Eye:
-    def __init__(self, rng: np.random.Generator, subtlety: float) -> None:
-        self.rng = rng
+    def __init__(
+        self,
+        rng: np.random.Generator,
+        subtlety: float,
+        lesion_size: float = 1.0,
+        aligned: bool = False,
+    ) -> None:
+        self.rng, self.aligned = rng, aligned
         # Eyes differ in how faint their lesions are, and in how blotchy the retina behind them is.
         # A generator of its own draws that, so that subtlety moves no vessel and no lesion.
         fading, blotchiness = subtlety * rng.spawn(1)[0].uniform([0.6, 0], 1)
-        self.contrast, self.scale = 1 - 0.9 * float(fading), 1 - 0.4 * float(fading)
+        self.contrast, self.scale = 1 - 0.9 * float(fading), lesion_size * (1 - 0.4 * float(fading))
         self.grain = 0.018 + 0.05 * float(blotchiness)
-        self.macula = complex(rng.normal(-0.08, 0.04), rng.normal(0.02, 0.04))
-        self.disc = self.macula + cmath.rect(2.5 * DISC_DIAMETER, rng.normal(-0.1, 0.08))
+        self._begin("landmarks")
+        self.macula = complex(self.rng.normal(-0.08, 0.04), self.rng.normal(0.02, 0.04))
+        self.disc = self.macula + cmath.rect(2.5 * DISC_DIAMETER, self.rng.normal(-0.1, 0.08))
+        self.rng = rng  # even an aligned eye has a pigment of its own
         background = self._background().resize((SIDE, SIDE), Image.Resampling.BILINEAR)
         self.canvas = background.resize((CANVAS, CANVAS), Image.Resampling.NEAREST)
         self.pen = ImageDraw.Draw(self.canvas, "RGBA")
+
+    def _begin(self, part: str) -> None:
+        """Aligned eyes all draw a part from the same numbers, so its nth lesion has one place."""
+        if self.aligned:
+            self.rng = np.random.default_rng(list(part.encode()))
 
     def _background(self) -> Image.Image:
         grid = _grid(SIDE // 2)
@@ -115,6 +134,7 @@ class _Eye:
         return np.asarray(coarse.resize((SIDE // 2, SIDE // 2), Image.Resampling.BICUBIC))
 
     def paint_vessels(self, beaded_quadrants: int) -> None:
+        self._begin("vessels")
         # Two arcades curve round the macula, and two straighter trunks run the other way.
         trunks = [(side * 1.7, side * 0.145, 34) for side in (1, -1)]
         trunks += [(side * 0.9, side * -0.03, 14) for side in (1, -1)]
@@ -143,36 +163,42 @@ class _Eye:
         return path
 
     def paint_red_lesions(self, lesions: Lesions) -> None:
-        uniform = self.rng.uniform
+        self._begin("microaneurysms")
         for _ in range(lesions.microaneurysms):
-            self._lesion(self._somewhere(), uniform(0.008, 0.013), BLOOD, 225)
+            self._lesion(self._somewhere(), self.rng.uniform(0.008, 0.013), BLOOD, 225)
         for quadrant, count in enumerate(lesions.haemorrhages):
+            self._begin(f"haemorrhages {quadrant}")
             for _ in range(count):
-                self._blot(self._somewhere(quadrant), uniform(0.01, 0.026), BLOOD, 130)
+                self._blot(self._somewhere(quadrant), self.rng.uniform(0.01, 0.026), BLOOD, 130)
+        self._begin("irma")
         for _ in range(lesions.irma):
             self._tangle(self._somewhere(), strands=3, reach=0.013)
+        self._begin("new vessels")
         for tuft in range(lesions.new_vessels):
             self._tangle(self._somewhere() if tuft else self.disc, strands=16, reach=0.022)
+        self._begin("pools")
         for _ in range(lesions.preretinal_haemorrhages):
             # Blood in front of the retina settles, and so has a level top.
-            pool = _box(self._somewhere(), uniform(0.09, 0.2) * self.scale)
+            pool = _box(self._somewhere(), self.rng.uniform(0.09, 0.2) * self.scale)
             self.pen.chord(pool, 0, 180, fill=(*BLOOD, self._faded(225)))
 
     def paint_pale_lesions(self, lesions: Lesions) -> None:
-        uniform = self.rng.uniform
+        self._begin("cotton wool")
         for _ in range(lesions.cotton_wool_spots):
             at = self._somewhere()
-            for radius in np.linspace(0.015, uniform(0.03, 0.05), 4):
+            for radius in np.linspace(0.015, self.rng.uniform(0.03, 0.05), 4):
                 self._blot(at, radius, (240, 205, 170), 22)
-        bearing = uniform(0.7, 2 * math.pi - 0.7)  # away from the disc
+        self._begin("exudates")
+        bearing = self.rng.uniform(0.7, 2 * math.pi - 0.7)  # away from the disc
         for exudate in range(lesions.exudates):
             beyond = abs(self.rng.normal(0, 0.35)) if exudate else 0
             distance = (lesions.exudate_distance + beyond) * DISC_DIAMETER
             at = self.macula + cmath.rect(distance, bearing + self.rng.normal(0, 0.09) / distance)
-            self._blot(at, uniform(0.007, 0.018), (252, 222, 105), 170)
+            self._blot(at, self.rng.uniform(0.007, 0.018), (252, 222, 105), 170)
 
     def paint_harmless_spots(self) -> None:
         """Drusen and dust on the lens are no disease, but can be taken for one."""
+        self._begin("harmless")
         uniform = self.rng.uniform
         for _ in range(self.rng.poisson(1.5)):
             self._spot(self._somewhere(), uniform(0.008, 0.016), (240, 190, 110), 90)

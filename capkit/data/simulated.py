@@ -37,6 +37,8 @@ def simulate(
     seed: int = 0,
     imbalance: float = 5.0,
     subtlety: float = 0.0,
+    lesion_size: float = 1.0,
+    aligned: bool = False,
     label_noise: float = 0.0,
     slip: float = 0.0,
     lean_low: float = 0.0,
@@ -56,18 +58,23 @@ def simulate(
     check_number("seed", seed, 0, 2**32 - 1, whole=True)
     check_number("imbalance", imbalance, 1, 1000)
     check_number("subtlety", subtlety, 0, 1)
+    check_number("lesion_size", lesion_size, 1, 3)
     check_number("label_noise", label_noise, 0, 1)
     check_number("slip", slip, 0, 1)
     check_number("lean_low", lean_low, 0, 1)
     check_number("link", link, -1, 1)
     check_number("test_link", links["test"], -1, 1)
+    if not isinstance(aligned, bool):
+        raise ValueError(f"aligned must be True or False, not {aligned!r}.")
     for name in cameras.values():
         if name not in CAMERAS:
             raise unknown_name("camera", name, CAMERAS)
 
     folder = cache_folder(f"simulated-{PAINTING}")
     sizes = {"train": n - n_test, "test": n_test}
-    fading = f" {float(subtlety)}" if subtlety else ""  # plain eyes keep their file names
+    look = f" {float(subtlety)}" if subtlety else ""  # plain eyes keep their file names
+    look += f" size {float(lesion_size)}" if lesion_size != 1 else ""
+    look += " aligned" if aligned else ""
     rows, unpainted = [], []
     for part, (split, count) in enumerate(sizes.items()):
         rng = np.random.default_rng([seed, part])
@@ -76,15 +83,16 @@ def simulate(
         for number in range(count):
             eye_rng = np.random.default_rng([seed, part, number + 1])
             lesions = draw_lesions(dr[number], dme[number], eye_rng)
-            identity = f"{seed:d} {part} {lesions} {cameras[split]}{fading}"
+            identity = f"{seed:d} {part} {lesions} {cameras[split]}{look}"
             key = hashlib.sha256(identity.encode()).hexdigest()
             path = folder / f"eye_{number:04d}_{key[:12]}.jpg"
             if not path.exists():
-                unpainted.append((path, lesions, cameras[split], eye_rng, float(subtlety)))
+                unpainted.append((path, lesions, cameras[split], eye_rng))
             row = {"path": str(path), "split": split, "dr": lesions.dr, "dme": lesions.dme}
             rows.append(row | {"true_dr": lesions.dr, "true_dme": lesions.dme} | asdict(lesions))
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        work = pool.map(lambda job: _save(*job), unpainted)
+        style = float(subtlety), float(lesion_size), aligned
+        work = pool.map(lambda job: _save(*job, *style), unpainted)
         list(progress_bar(work, "Simulating eyes", True, total=len(unpainted), delay=2))
 
     eyes = Dataset("simulated", pd.DataFrame(rows), dict(SCALES), "No real eye is shown.")
@@ -157,7 +165,14 @@ def _dme(dr: np.ndarray, link: float, rng: np.random.Generator) -> np.ndarray:
 
 
 def _save(
-    path: Path, lesions: Lesions, camera: str, rng: np.random.Generator, subtlety: float
+    path: Path,
+    lesions: Lesions,
+    camera: str,
+    rng: np.random.Generator,
+    subtlety: float,
+    lesion_size: float,
+    aligned: bool,
 ) -> None:
     with replacing(path) as draft:
-        paint(lesions, CAMERAS[camera], rng, subtlety).save(draft, quality=92, subsampling=0)
+        picture = paint(lesions, CAMERAS[camera], rng, subtlety, lesion_size, aligned)
+        picture.save(draft, quality=92, subsampling=0)
