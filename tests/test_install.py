@@ -37,7 +37,7 @@ for explorer in shown:
     slider.value = slider.min if slider.value != slider.min else slider.max
     assert explorer.image.value != before
 assert any(choose("02/narrow-kernel", letter) for letter in "abcd")
-assert len(capkit.course.recorded("curves"))
+assert len(capkit.course.recorded("fold-history"))
 """
 
 

@@ -95,6 +95,8 @@ def test_lesions_are_painted():
     [
         ({"label_nosie": 0.1}, "'label_noise'"),
         ({"subtlety": 1.5}, "subtlety must be"),
+        ({"lesion_size": 0}, "lesion_size must be"),
+        ({"aligned": "no"}, "aligned must be"),
         ({"slip": -0.1}, "slip must be"),
         ({"lean_low": "0.2"}, "lean_low must be"),
         ({"n_test": 1000}, "With n=600 eyes in all, n_test must be a whole number from 5 to 585"),
@@ -143,6 +145,29 @@ def test_subtlety_fades_each_lesion_but_erases_none(lesions):
 
     plain, half, whole = (np.abs(eye(lesions, s) - eye(Lesions(), s)).sum() for s in (0, 0.5, 1))
     assert plain > half > whole > 0 and whole < plain / 2
+
+
+def test_aligned_and_bold_eyes_keep_their_grades_and_get_files_of_their_own(unpainted):
+    looks = [{}, {"aligned": True}, {"lesion_size": 2}, {"aligned": True, "lesion_size": 2}]
+    plain, *others = (unpainted(**look) for look in looks)
+    assert all(other.drop(columns="path").equals(plain.drop(columns="path")) for other in others)
+    assert pd.concat([plain, *others])["path"].is_unique
+
+
+def test_aligned_eyes_add_each_bleed_to_the_same_places_and_others_do_not():
+    def bleeds(count, seed, **look):
+        healthy, ill = (
+            np.asarray(
+                paint(lesions, CAMERAS["standard"], np.random.default_rng(seed), **look), float
+            )[..., 1]
+            for lesions in (Lesions(), Lesions(haemorrhages=(count,) * 4))
+        )
+        return ill < 0.6 * healthy - 10
+
+    few, many = bleeds(3, 0, aligned=True), bleeds(9, 1, aligned=True)
+    assert many[few].mean() > 0.7 and many.sum() > 2 * few.sum() > 0
+    assert bleeds(9, 1)[bleeds(3, 0)].mean() < 0.4
+    assert 3 < bleeds(3, 0, aligned=True, lesion_size=2).sum() / few.sum() < 7
 
 
 @pytest.fixture

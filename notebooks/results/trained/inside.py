@@ -1,20 +1,41 @@
-"""What the `paper` networks learned, as tables that name no photograph."""
+"""What CAP-WAE learned, as tables for lesson 08 that name no photograph.
+
+`score.py` writes paper-*.csv once the VGG16 run is recorded. Until then the lesson reads
+fold-*.csv, of the first run in folds, which `python inside.py` writes.
+"""
 
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from PIL import Image
-from protocol import AUTOENCODERS
+from protocol import AUTOENCODERS, CAP_WAE_ARMS, Job
 from records import Record, Scale, eyes
 
 from capkit.evaluation import confusion, grade_order
+from capkit.evaluation.bootstrap import interval
+from capkit.evaluation.scores import weighted_scores
+
+HERE = Path(__file__).parent
 
 
-def history(scale: Scale) -> pd.DataFrame:
-    """Each term, learned weight and width by epoch, of seed 0 on VGG16."""
-    arms = [arm for arm in ("cap-wae", "balanced-ce") if (arm, 0) in scale.repeats]
-    tables = {arm: scale.repeats[arm, 0][0].history for arm in arms}
+def about(record: Record) -> pd.DataFrame:
+    """One row: which network it is, and how it grades the eyes that were held out."""
+    settings, kept = record.facts["settings"], record.facts["kept_epoch"]
+    rows, truth, p = record.answers("home", "dr")
+    row = {name: settings[name] for name in ("encoder", "size")}
+    row |= {"epochs": len(record.history), "kept_epoch": kept, "eyes": len(rows)}
+    weights, names = record.eyes("home").weights[:, rows], ["qwk", "accuracy"]
+    scores = weighted_scores(truth, p, p.argmax(1), weights, names)
+    for name in names:
+        found = interval(scores[name][None], 1, 0.95)
+        row |= {name: found["value"], f"{name}_low": found["low"], f"{name}_high": found["high"]}
+    return pd.DataFrame([row])
+
+
+def history(records: list[Record]) -> pd.DataFrame:
+    """Each term, learned weight and width by epoch."""
+    tables = {r.job.arm: r.history for r in records if r.job.arm in CAP_WAE_ARMS}
     table = pd.concat(tables, names=["recipe"]).reset_index("recipe")
     return table.loc[:, ~table.columns.str.match("train_|val_dr_qwk|seconds")]
 
@@ -42,8 +63,8 @@ def latents(records: list[Record]) -> pd.DataFrame:
             for name in ("pc1", "pc2"):  # a component's sign is arbitrary
                 table[name] *= np.sign(table[name].corr(rows["grade"]))
             epoch = record.facts["kept_epoch"] if when == "kept" else int(when)
-            about = {"recipe": record.job.arm, "epoch": epoch, "kept": when == "kept"}
-            tables.append(pd.concat([pd.DataFrame(about, rows.index), rows, table], axis=1))
+            which = {"recipe": record.job.arm, "epoch": epoch, "kept": when == "kept"}
+            tables.append(pd.concat([pd.DataFrame(which, rows.index), rows, table], axis=1))
     return pd.concat(tables).sort_values(["recipe", "kept", "epoch", "split", "grade", "pc1"])
 
 
@@ -68,10 +89,10 @@ def autoencoders(records: list[Record]) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def confusions(scale: Scale) -> pd.DataFrame:
-    """How many test eyes of each true grade got each grade, in seed 0."""
+def confusions(records: list[Record]) -> pd.DataFrame:
+    """How many held-out eyes of each true grade got each grade."""
     rows = []
-    for record in (record for record in scale.records if record.job.seed == 0):
+    for record in records:
         for task in record.tasks("home"):
             _, truth, p = record.answers("home", task)
             counts = np.ndenumerate(confusion(truth, p.argmax(1), p.shape[1]))
@@ -79,19 +100,35 @@ def confusions(scale: Scale) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["recipe", "task", "truth", "predicted", "eyes"])
 
 
+def write(tables: dict[str, pd.DataFrame], folder: Path, prefix: str) -> None:
+    for name, table in tables.items():
+        table.to_csv(folder / f"{prefix}-{name}.csv", index=False, float_format="%.4g")
+
+
+def write_fold(record: Record, folder: Path) -> None:
+    tables = {"history": history([record]), "confusions": confusions([record])}
+    write(tables | {"about": about(record)}, folder, "fold")
+
+
 def write_insides(scale: Scale, folder: Path) -> None:
     if ("cap-wae", 0) not in scale.repeats:
         return
     (cap_wae,) = scale.repeats["cap-wae", 0]
     with_decoder = [record for record in scale.records if record.job.arm in AUTOENCODERS]
+    firsts = [record for record in scale.records if record.job.seed == 0]
     tables = {
-        "history": history(scale),
+        "history": history(firsts),
         "latents": latents([record for record in with_decoder if record.job.seed == 0]),
         "prior": prior(cap_wae),
         "autoencoders": autoencoders(with_decoder),
-        "confusions": confusions(scale),
+        "confusions": confusions(firsts),
+        "about": about(cap_wae),
     }
-    for name, table in tables.items():
-        table.to_csv(folder / f"paper-{name}.csv", index=False, float_format="%.4g")
+    write(tables, folder, "paper")
     # What the decoder draws from each grade's mean latent, which is no one's eye.
     Image.fromarray(np.hstack(cap_wae.arrays["decoded"])).save(folder / "paper-decoded.png")
+
+
+if __name__ == "__main__":
+    first = Job("cap-wae", 0, 0)
+    write_fold(Record(first, HERE / f"{first.name}.npz"), HERE.parent)
