@@ -55,7 +55,8 @@ class Playground(Explorer):
         self._axes = figure.subplot_mosaic("PB;PL", width_ratios=[2.1, 1], height_ratios=[2.2, 1])
         frame(self._axes["P"])
         frame(self._axes["B"])
-        label(self._axes["P"], x=" \n ")  # room for the readings
+        self._axes["B"].set_anchor("N")
+        label(self._axes["P"], x=" \n \n ")  # room for the readings
         label(self._axes["B"], "The run before", x=" \n \n ")
         size = len(eyes.names)
         title = f"Soft label for grade {size // 2}"
@@ -64,7 +65,7 @@ class Playground(Explorer):
         self._axes["L"].spines[["left", "top", "right"]].set_visible(False)
         grade_key(figure, eyes.names)
 
-        super().__init__(Scene(figure, self._draw_scene), **_controls(choices))
+        super().__init__(Scene(figure, self._draw_scene), **controls_at(choices))
         actions = {"play": self.toggle, "step": self.step, "reset": self.reset}
         self.buttons = {name: ipywidgets.Button(description=name.capitalize()) for name in actions}
         for name, action in actions.items():
@@ -161,7 +162,7 @@ class Playground(Explorer):
         if choices.ag:
             size, widths = len(self.eyes.names), (choices.sigma_left, choices.sigma_right)
             shares = objectives.soft_labels(torch.tensor(size // 2), *widths, size)
-            bars.bar(range(size), shares, color=grade_colours(size))
+            bars.bar(range(size), shares.numpy(), color=grade_colours(size))
         else:
             _write(bars, "switched off", 0.5)
         self._canvas.restore_region(self._blank)
@@ -199,7 +200,7 @@ def in_use(choices: Choices) -> list[str]:
     return parts + [SWITCHES[name] + widths.get(name, "") for name in on]
 
 
-def _controls(choices: Choices) -> dict[str, Any]:
+def controls_at(choices: Choices) -> dict[str, Any]:
     low, high = np.log10(WEIGHTS)
     controls = {
         "prior": ipywidgets.ToggleButtons(options=PRIORS, style={"button_width": "auto"}),
