@@ -75,6 +75,7 @@ def simulate(
     look = f" {float(subtlety)}" if subtlety else ""  # plain eyes keep their file names
     look += f" size {float(lesion_size)}" if lesion_size != 1 else ""
     look += " aligned" if aligned else ""
+    style = float(subtlety), float(lesion_size), aligned
     rows, unpainted = [], []
     for part, (split, count) in enumerate(sizes.items()):
         rng = np.random.default_rng([seed, part])
@@ -87,12 +88,11 @@ def simulate(
             key = hashlib.sha256(identity.encode()).hexdigest()
             path = folder / f"eye_{number:04d}_{key[:12]}.jpg"
             if not path.exists():
-                unpainted.append((path, lesions, cameras[split], eye_rng))
+                unpainted.append((path, lesions, cameras[split], eye_rng, *style))
             row = {"path": str(path), "split": split, "dr": lesions.dr, "dme": lesions.dme}
             rows.append(row | {"true_dr": lesions.dr, "true_dme": lesions.dme} | asdict(lesions))
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        style = float(subtlety), float(lesion_size), aligned
-        work = pool.map(lambda job: _save(*job, *style), unpainted)
+        work = pool.map(lambda job: _save(*job), unpainted)
         list(progress_bar(work, "Simulating eyes", True, total=len(unpainted), delay=2))
 
     eyes = Dataset("simulated", pd.DataFrame(rows), dict(SCALES), "No real eye is shown.")
