@@ -37,6 +37,8 @@ class Verdict:
 def check(attempt: Callable[[], Any], expected: Any, hint: str, tolerance: float = 1e-4) -> Verdict:
     """Mark an exercise, without raising whatever the answer does.
 
+    A refusal tells what the attempt gave, and the hint. It says nothing of the right answer.
+
     Parameters
     ----------
     attempt : callable
@@ -59,7 +61,7 @@ def check(attempt: Callable[[], Any], expected: Any, hint: str, tolerance: float
     >>> check(lambda: 2 + 2, 4, "Count.")
     Correct.
     >>> check(lambda: [1, 3], [1, 2], "Count.")
-    Not yet: you got [1. 3.].
+    Not yet: you got [1. 3.], of shape (2,).
     Hint: Count.
     """
     try:
@@ -69,16 +71,13 @@ def check(attempt: Callable[[], Any], expected: Any, hint: str, tolerance: float
             return Verdict(False, UNSOLVED)
         if any(part is None for part in parts):
             return Verdict(False, "Your function returned nothing. Does it end with `return`?")
-        got, wanted = as_floats(answer), as_floats(expected)
+        got = as_floats(answer)
     except Exception as error:  # whatever the reader's code raises
         return Verdict(False, f"Your code raised {type(error).__name__}: {error}\nHint: {hint}")
-    if got.shape != wanted.shape:
-        return Verdict(
-            False, f"Not yet: the shape is {got.shape}, not {wanted.shape}.\nHint: {hint}"
-        )
-    if not np.allclose(got, wanted, rtol=tolerance, atol=tolerance):
+    wanted = as_floats(expected)
+    if got.shape != wanted.shape or not np.allclose(got, wanted, rtol=tolerance, atol=tolerance):
         shown = np.array2string(got, precision=3, threshold=10)
-        return Verdict(False, f"Not yet: you got {shown}.\nHint: {hint}")
+        return Verdict(False, f"Not yet: you got {shown}, of shape {got.shape}.\nHint: {hint}")
     return Verdict(True, "Correct.")
 
 

@@ -89,13 +89,14 @@ def difference(new: ArrayLike, old: ArrayLike) -> str:
     -------
     str
         Markdown for `say`: the mean of ``new − old``, its 95% Student's t interval, and a verdict.
+        That gives the sign alone, since more is not always better.
         One seed, or seeds that all differ by the same amount, give no interval and no verdict.
 
     Examples
     --------
     >>> from capkit.course import difference
     >>> difference([0.80, 0.83, 0.90], [0.70, 0.75, 0.79])
-    '+0.097 (95% interval +0.059 to +0.135 over 3 seeds), which is **a gain**'
+    '+0.097 (95% interval +0.059 to +0.135 over 3 seeds), which is **clearly above zero**'
     >>> difference([0.8], [0.7])
     '+0.100 (one seed gives no interval)'
     """
@@ -120,9 +121,9 @@ def difference(new: ArrayLike, old: ArrayLike) -> str:
 
     low, high = stats.t.interval(0.95, seeds - 1, loc=mean, scale=stats.sem(gaps))
     if low > 0:
-        verdict = "a gain"
+        verdict = "clearly above zero"
     elif high < 0:
-        verdict = "a loss"
+        verdict = "clearly below zero"
     else:
         verdict = "within noise"
     interval = f"95% interval {low:+z.3f} to {high:+z.3f} over {seeds} seeds"

@@ -148,7 +148,7 @@ def _sigmas(**options: Any) -> dict[str, ipywidgets.FloatSlider]:
 
 
 def _label_frame(axis: Axes, size: int, title: str = "") -> None:
-    limits = {"xlim": (-0.6, size - 0.4), "ylim": (0, 1.15), "yticks": [0, 0.25, 0.5, 0.75, 1]}
+    limits = {"xlim": (-0.6, size - 0.4), "ylim": (0, 1.3), "yticks": [0, 0.25, 0.5, 0.75, 1]}
     label(axis, title, "grade", "target probability", xticks=range(size), **limits)
 
 
@@ -157,18 +157,17 @@ def _draw_label(axis: Axes, left: float, right: float, grade: int, size: int) ->
     target = numbers["target"]
     axis.bar(range(size), target, width=0.5, color="#D9D9D9")
     height = target[grade] * np.exp(-0.5)  # of a Gaussian, one width from its peak
-    for side, name, reach, colour in (
-        ("left", "σℓ", -left, SERIES[0]),
-        ("right", "σr", right, SERIES[1]),
+    for side, name, reach, colour, head, align in (
+        ("left", "σℓ", -left, SERIES[0], "<", "right"),
+        ("right", "σr", right, SERIES[1], ">", "left"),
     ):
         axis.plot(*numbers[side], color=colour, linewidth=2)
-        tip = np.clip(grade + reach, -0.5, size - 0.5)
-        arrow: dict[str, Any] = {"marker": "<" if reach < 0 else ">", "markevery": [1], "ms": 5}
-        axis.plot([grade, tip], [height, height], color=colour, linewidth=1.2, **arrow)
-        # Beside the arrow's tip if there is room, and otherwise above it.
-        outside = 0 < tip < size - 1
-        x = tip + np.sign(reach) * 0.1 if outside else tip
-        align = "right" if (reach < 0) == outside else "left"
-        axis.text(x, height + 0.03, name, color=colour, ha=align, size=11)
+        # A width that runs off the scale gets no arrowhead, which would understate it.
+        fits = -0.55 < grade + reach < size - 0.45
+        look: dict[str, Any] = {"marker": head, "markevery": [1], "ms": 5} if fits else {"ls": ":"}
+        axis.plot([grade, grade + reach], [height, height], color=colour, linewidth=1.2, **look)
+        # Above the peak, where neither a curve nor the other name can be.
+        x, y = grade + np.sign(reach) * 0.08, target[grade] + 0.04
+        axis.text(x, y, name, color=colour, ha=align, size=12)
     below, above = target[:grade].sum(), target[grade + 1 :].sum()
-    caption(axis, f"{below:.0%} below the grade, {target[grade]:.0%} on it, {above:.0%} above")
+    caption(axis, f"{below:.0%} below the grade, {target[grade]:.0%} on it, {above:.0%} above", size=10)

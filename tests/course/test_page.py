@@ -30,7 +30,7 @@ def test_a_bad_value_is_named(arguments, named):
         (lambda: None, "returned nothing"),
         (lambda: [None, None], "returned nothing"),
         (lambda: [1, 3], "Hint: count"),
-        (lambda: 1, "shape"),
+        (lambda: 1, "of shape ()"),
         (lambda: 1 / 0, "ZeroDivisionError"),
     ],
 )
@@ -40,11 +40,20 @@ def test_a_wrong_answer_gets_a_message_and_stops_nothing(attempt, message):
     assert check(lambda: (1.0, 2.0), [1, 2], "count")
 
 
+@pytest.mark.parametrize(
+    "attempt", [lambda: [0, 0], lambda: 0, lambda: [[0]], lambda: "x", lambda: 1 / 0, lambda: ...]
+)
+def test_a_refusal_is_the_same_whatever_the_right_answer(attempt):
+    right_answers = ([1, 2], [0, 7], [5.5, -3], 4, [1, 2, 3], torch.ones(2, 2))
+    verdicts = {check(attempt, right, "count") for right in right_answers}
+    assert len({verdict.message for verdict in verdicts}) == 1 and not any(verdicts)
+
+
 def test_a_difference_has_the_paired_t_interval():
     new, old = [0.8, 0.83, 0.9], [0.7, 0.75, 0.79]
     low, high = stats.ttest_rel(new, old).confidence_interval()
     assert f"{low:+.3f} to {high:+.3f}" in difference(new, old)
-    assert "a gain" in difference(new, old) and "a loss" in difference(old, new)
+    assert "above zero" in difference(new, old) and "below zero" in difference(old, new)
     assert "within noise" in difference(new, [0.9, 0.7, 0.8])
 
 

@@ -1,6 +1,6 @@
 // Soft labels: the scenes of capkit/explorers/labels.py.
 
-const targetAxis = axis("target probability", [0, 1.05]);
+const targetAxis = axis("target probability", [0, 1.15]);
 
 function drawLabel(onto, left, right, grade, size) {
   const bell = (x) => Math.exp(-((x - grade) ** 2) / (2 * (x < grade ? left : right) ** 2)); // Eq. 9
@@ -9,11 +9,13 @@ function drawLabel(onto, left, right, grade, size) {
   const height = peak * Math.exp(-0.5); // of a Gaussian, one width from its peak
 
   function half(name, reach, end, stroke) {
-    const tip = clamp(grade + reach, -0.5, size - 0.5);
+    // A width that runs off the scale gets no arrowhead, which would understate it.
+    const tip = grade + reach;
+    const look = -0.55 < tip && tip < size - 0.45 ? { markerEnd: "arrow" } : { strokeDasharray: "2 3" };
     return [
       curve(linspace(grade, end, 100), (x) => peak * bell(x), stroke),
-      line([[grade, height], [tip, height]], stroke, { strokeWidth: 1.2, markerEnd: "arrow" }),
-      words(name, clamp(tip + 0.2 * Math.sign(reach), -0.4, size - 0.6), height, { fill: stroke, dy: tip === grade + reach ? -11 : 12, fontSize: 15 }),
+      line([[grade, height], [tip, height]], stroke, { strokeWidth: 1.2, ...look }),
+      words(name, grade + 0.08 * Math.sign(reach), peak, { fill: stroke, textAnchor: reach < 0 ? "end" : "start", dy: -12, fontSize: 15 }),
     ];
   }
   const [below, above] = [target.slice(0, grade), target.slice(grade + 1)].map((part) => percent(d3.sum(part)));
