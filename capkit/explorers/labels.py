@@ -170,4 +170,6 @@ def _draw_label(axis: Axes, left: float, right: float, grade: int, size: int) ->
         x, y = grade + np.sign(reach) * 0.08, target[grade] + 0.04
         axis.text(x, y, name, color=colour, ha=align, size=12)
     below, above = target[:grade].sum(), target[grade + 1 :].sum()
-    caption(axis, f"{below:.0%} below the grade, {target[grade]:.0%} on it, {above:.0%} above", size=10)
+    caption(
+        axis, f"{below:.0%} below the grade, {target[grade]:.0%} on it, {above:.0%} above", size=10
+    )
