@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from capkit.runs.run import Run
 
 PEOPLE = 1000
+HEALTHY = 4  # each is encoded again for every map
 OUTCOMES = {
     "ill, and referred": SERIES[0],
     "ill, and missed": SERIES[1],
@@ -33,7 +34,8 @@ def mistakes(run: "Run", split: str = "test", task: str | None = None) -> Explor
     """Choose a cell of the confusion matrix, and page through its photographs.
 
     Each comes with its probabilities, and with its lesions if the run finds them, or else its
-    class-activation map if the encoder has one. The most confident answers come first.
+    class-activation map if the encoder has one. That is for the worse of the true and the predicted
+    grade, against the split's healthiest photographs. The most confident answers come first.
 
     Parameters
     ----------
@@ -66,7 +68,7 @@ def mistakes(run: "Run", split: str = "test", task: str | None = None) -> Explor
     )
     counts = confusion(grades, answers, len(names))
     draw_confusion(matrix, counts, f"The {split} split")
-    titles = ("The photograph", "Lesions found" if finds_lesions else "Evidence for the answer")
+    titles = ("The photograph", "Lesions found" if finds_lesions else "Signs of the worse grade")
     size = run.pixels(paths[:1]).shape[1]
     for axis, title in zip((photograph, evidence), titles, strict=True):
         label(axis, title, xlim=(-0.5, size - 0.5), ylim=(size - 0.5, -0.5), aspect="equal")
@@ -82,7 +84,7 @@ def mistakes(run: "Run", split: str = "test", task: str | None = None) -> Explor
         if finds_lesions:
             return pixels, run.lesions([paths[row]])[0]
         try:
-            return pixels, run.activation_maps([paths[row]], task)[1][0]
+            return pixels, signs(run, split, row, task)
         except ValueError:  # the encoder has no map
             return pixels, None
 
@@ -119,6 +121,15 @@ def mistakes(run: "Run", split: str = "test", task: str | None = None) -> Explor
     for control in (truth, predicted):
         control.observe(limit_number, "value")
     return Explorer(Scene(figure, draw, slow=True), truth=truth, predicted=predicted, number=number)
+
+
+def signs(run: "Run", split: str, row: int, task: str) -> np.ndarray:
+    """The map of one photograph of the split, for the worse of its true and predicted grades."""
+    table = run.predictions[run.predictions["split"] == split]
+    path, *grades = table.iloc[row][["path", task, f"true_{task}"]]
+    # Without these, the border that all photographs share can outshine every lesion.
+    healthy = table.nsmallest(HEALTHY, f"true_{task}")["path"].tolist()
+    return run.activation_maps([path], task, int(max(grades)), against=healthy)[1][0]
 
 
 def screening(found: Screening) -> Explorer:

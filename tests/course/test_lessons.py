@@ -44,6 +44,14 @@ def test_it_runs_with_its_solutions_and_no_download(lesson, offline, tmp_path):
     assert "DATA='simulated', PRESET='smoke', SEED=0" in printed(out)
 
 
+def test_ones_own_photographs_are_not_called_simulated(eyes, offline, tmp_path):
+    table, out = tmp_path / "mine.csv", tmp_path / "out.ipynb"
+    eyes.table[["path", "dr"]].to_csv(table, index=False)
+    run_lesson(find_lesson("10"), out, {"PRESET": "smoke", "OWN": str(table)})
+    assert "mine.csv: " in printed(out)
+    assert not re.search("No real eye|simulated eyes", printed(out))
+
+
 @each_lesson
 def test_each_check_is_given_wrong_answers(lesson):
     cells = nbformat.read(lesson, 4).cells

@@ -5,6 +5,7 @@ import pytest
 import torch
 
 import capkit
+from capkit.explorers.clinic import signs
 from capkit.zoo import lesion_probe as lesions
 
 UNTRAINED_DINO = dict(preset="laptop", weights="random", size=42, epochs=2)
@@ -41,6 +42,18 @@ def test_the_mistakes_explorer_pages_through_a_cell(quick, recipe):
         explorer.controls["number"].value = number
         seen.add(bytes(explorer.image.value))
     assert len(seen) == counts.max()
+
+
+def test_a_mistakes_map_is_of_the_worse_grade_and_leaves_the_shared_border_dark(quick):
+    run = quick("ce", size=96)
+    tested = run.predictions[run.predictions["split"] == "test"].reset_index()
+    row = (tested["true_dr"] - tested["dr"]).idxmax()
+    path, truth, answer = tested.loc[row, ["path", "true_dr", "dr"]]
+    assert truth > answer
+    heat, healthy = signs(run, "test", row, "dr"), tested.nsmallest(4, "true_dr")["path"]
+    assert np.allclose(heat, run.activation_maps([path], grade=truth, against=healthy)[1][0])
+    plain = run.activation_maps([path], grade=truth)[1][0]
+    assert abs(heat[0, 0]) < 0.1 * abs(plain[0, 0])
 
 
 def test_a_run_keeps_its_encoders_precision_on_another_machine(quick, tmp_path, monkeypatch):

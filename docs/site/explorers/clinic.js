@@ -7,7 +7,7 @@ scenes.mistakes = ({ rows, names, split, lesions, photographs_a_cell }) => {
   const square = { width: 246, height: 246 };
   const matrix = panel(`The ${split} split`, confusionAxes(names.length), confusion(counts));
   const photograph = panel("The photograph", {});
-  const evidence = panel(lesions ? "Lesions found" : "Evidence for the answer", {});
+  const evidence = panel(lesions ? "Lesions found" : "Signs of the worse grade", {});
   const chances = panel("Probabilities", { x: namedAxis("grade", grades, 0.6), y: axis("probability", [0, 1]) });
   const picture = (src) => [Plot.image([src], { src: () => src, frameAnchor: "middle", ...square })];
 

@@ -22,6 +22,7 @@ from PIL import Image
 
 from capkit import Dataset, Run
 from capkit.clinic.screening import Screening
+from capkit.explorers.clinic import signs
 from capkit.explorers.curriculum import MAP_GAMMAS, MAP_SHARES, daw_head_numbers
 from capkit.explorers.heads import frozen_eyes
 from capkit.explorers.labels import soft_label_head_numbers
@@ -78,7 +79,7 @@ def mistakes(run: Run, split: str) -> dict[str, Any]:
             if finds_lesions:
                 draw_lesions(axis, pixels, run.lesions([paths[row]])[0])
             else:
-                draw_evidence(axis, pixels, run.activation_maps([paths[row]])[1][0])
+                draw_evidence(axis, pixels, signs(run, split, row, "dr"))
             figure.set_layout_engine("none")
             figure.canvas.draw()
             seen = np.asarray(figure.canvas.buffer_rgba())
