@@ -1,9 +1,13 @@
 """The trained replication's scripts, rehearsed on a few simulated eyes with a tiny network."""
 
 import math
+import re
+import shutil
 from dataclasses import replace
 from functools import cache
 
+import matplotlib.pyplot as plt
+import nbformat
 import numpy as np
 import pandas as pd
 import protocol
@@ -15,6 +19,8 @@ from protocol import Job, verdict
 from sklearn.metrics import cohen_kappa_score, roc_auc_score
 
 import capkit
+from capkit.course import recorded
+from capkit.course.lessons import find_lesson
 from capkit.runs.config import configure
 from capkit.studies.plan import fold_of
 
@@ -34,11 +40,13 @@ def folder(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         for module in (protocol, records):
             patch.setattr(module, "idrid", idrid)
+        for module in (protocol, records, score):
             patch.setattr(module, "FOLDS", 2)
         for module in (train, records):
             patch.setattr(module, "other_clinic", lambda: away)
         patch.setattr(records, "MERGES", dict.fromkeys(records.MERGES, range(5)))
         jobs = [Job(arm, s, k) for arm in ("joint", "ce", "daw") for s in (0, 1) for k in (0, 1)]
+        jobs += [Job(arm, 0, k) for arm in (protocol.CONTROL, "detach-daw") for k in (0, 1)]
         for job in [*jobs, Job("daw", 2, 0), Job("ce", 2, 0)]:  # the last repeat lacks a fold
             train.record(job, folder / "runs", folder, math.inf, TINY)
         small = TINY | {"latent_dim": 16, "decoder_width": 8}
@@ -80,11 +88,97 @@ def test_the_figures_claims_are_judged_and_every_run_is_listed(folder):
     claims = pd.read_csv(folder / "trained-claims.csv").query("new == 'joint' and decides")
     assert len(claims) == 6 and claims[["value", "low", "high"]].notna().all(axis=None)
     curves = pd.read_csv(folder / "trained-curves.csv").query("arm == 'joint' and part == 'away'")
-    first, *_, last = curves["auc_ovr"]
+    first, *_, last = curves.groupby("epoch")["auc_ovr"].mean()
     worsening = claims.query("claim == 'It worsens in another clinic'")["value"].item()
     assert worsening == pytest.approx(first - last, abs=0.01)  # float16 ties a few of the answers
     runs = pd.read_csv(folder / "trained-runs.csv").query("task == 'dr'")
-    assert len(runs) == 15 and runs["train_accuracy"].between(0, 1).all()
+    assert len(runs) == 19 and runs["train_accuracy"].between(0, 1).all()
+
+
+def scored(folder, keep, into):
+    """Score only the runs in folds whose job passes `keep`. Gives a reader of those tables."""
+    (into / "folds").mkdir()
+    for job in filter(keep, protocol.fold_jobs()):
+        if (folder / f"{job.name}.npz").exists():
+            shutil.copy(folder / f"{job.name}.npz", into / "folds")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("sys.argv", ["score.py", f"--records={into}", f"--tables={into}"])
+        score.main()
+    return lambda name: pd.read_csv(into / f"{name}.csv")
+
+
+@pytest.mark.parametrize("lacking", ["daw", "ce", protocol.CONTROL])
+def test_a_claim_has_no_verdict_while_an_arm_or_the_control_lacks_a_fold(folder, lacking, tmp_path):
+    read = scored(folder, lambda j: j.seed == 0 and (j.arm, j.fold) != (lacking, 1), tmp_path)
+    rows = read("trained-claims").query("decides")
+    (daw,) = rows.query("new == 'daw'").itertuples()
+    assert not daw.finished and pd.isna(daw.verdict) and daw.standing.startswith("no verdict")
+    folds = 2 if lacking == protocol.CONTROL else 1
+    assert (daw.folds, daw.folds_needed) == (folds, 2)
+    assert daw.eyes == sum(len(graded(folder, "daw", 0, fold)[0]) for fold in range(folds))
+    assert rows["verdict"].notna().any() == (lacking == "daw")
+    assert len(rows) == 13 and rows.query("new == 'cap-wae'")["folds"].item() == 0
+
+
+def test_one_fold_is_enough_to_describe_and_no_table_names_an_eye(folder, tmp_path):
+    read = scored(folder, lambda job: (job.seed, job.fold) == (0, 0), tmp_path)
+    stored = np.load(folder / "folds/joint-seed-0-fold-0.npz")
+    names = stored["train/photographs"]
+    grades = records.eyes("train").table.loc[names, "dr"]
+    p_t = np.exp(stored["train/dr/0"][range(len(grades)), grades].astype(float))
+    bars = read("trained-difficulty").query("task == 'dr'")
+    assert set(zip(bars["runs"], bars["eyes"], strict=True)) == {(1, len(names))}
+    assert bars.query("p_t < 0.2")["share"].sum() == pytest.approx((p_t < 0.2).mean(), abs=1e-3)
+
+    stored = np.load(folder / "folds/daw-seed-0-fold-0.npz")
+    right = pd.Series(stored["train/dr/4"].argmax(1), stored["train/photographs"])[names] == grades
+    last = read("trained-order").query("arm == 'daw' and epoch == 4").set_index("third")
+    hardest = np.argsort(p_t, kind="stable")[: last["eyes"]["hardest"]]
+    assert last["right"]["hardest"] == pytest.approx(right.iloc[hardest].mean(), abs=1e-4)
+    assert last["eyes"].sum() == len(names) and np.ptp(last["eyes"]) <= 1
+    assert not any(names[0] in file.read_text("utf-8") for file in tmp_path.glob("*.csv"))
+
+
+SUBSETS = {
+    "one run": lambda job: job == Job("daw", 0, 0),
+    "one fold": lambda job: (job.seed, job.fold) == (0, 0),
+    "no control": lambda job: job.arm != protocol.CONTROL,
+    "all": lambda job: True,
+}
+
+
+@pytest.mark.parametrize("subset", SUBSETS)
+def test_the_lessons_read_any_records_and_judge_only_whole_ones(
+    folder, subset, tmp_path, monkeypatch
+):
+    read, said = scored(folder, SUBSETS[subset], tmp_path), []
+    plt.switch_backend("agg")
+    monkeypatch.setattr(plt, "show", lambda: plt.close("all"))
+    monkeypatch.setattr("capkit.course.recorded", read)
+    monkeypatch.setattr("capkit.course.say", said.append)
+    for number in ("04", "07", "09"):
+        cells, names = nbformat.read(find_lesson(number), 4).cells, {}
+        imports = [cell for cell in cells if cell.cell_type == "code"][2]
+        with plt.rc_context():
+            exec(imports.source.partition("data = begin(")[0], names)
+            for cell in cells:
+                if "trained" in cell.metadata.get("tags", []):
+                    exec(cell.source, names)
+    text = " ".join(said)
+    assert not re.search(r"\bnan\b", text)
+    verdicts = "supported|contradicted|undecided|smaller than reported|too weak a test"
+    assert bool(re.search(verdicts, text)) == (subset == "all")
+
+
+def test_the_committed_tables_are_of_the_committed_records():
+    files = score.HERE.glob("*/*.npz")
+    runs = recorded("trained-runs").query("task == 'dr'")
+    jobs = [
+        Job(run.arm, run.seed, int(run.fold) if run.scale == "folds" else None)
+        for run in runs.itertuples()
+    ]
+    stored = {f"{file.parent.name}/{file.stem}" for file in files}
+    assert {job.name for job in jobs} == stored, "run score.py"
 
 
 def test_the_autoencoders_insides_are_tabled_without_names(folder):

@@ -2,6 +2,7 @@
 
 import json
 from collections import defaultdict
+from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -68,9 +69,14 @@ class Record:
         probabilities = np.exp(self.arrays[f"{part}/{task}/{when}"].astype(float))
         return rows, known.table[task].to_numpy(int)[rows], probabilities
 
+    def p_t(self, task: str, epoch: int) -> pd.Series:
+        """The probability given to each training eye's grade, by its row among `eyes("train")`."""
+        rows, truth, p = self.answers("train", task, epoch)
+        return pd.Series(p[np.arange(len(p)), truth], rows)
+
 
 class Scale:
-    """The records of "paper" or of "folds". A repeat that lacks a fold counts nowhere."""
+    """The records of "paper" or of "folds". A repeat that lacks a fold is not among `repeats`."""
 
     def __init__(self, name: str, folder: Path) -> None:
         self.name = name
@@ -82,6 +88,12 @@ class Scale:
         whole = FOLDS if name == "folds" else 1
         self.repeats = {key: records for key, records in found.items() if len(records) == whole}
         self.arms = list(dict.fromkeys(arm for arm, _ in self.repeats))
+
+    def of(self, arm: str, *others: str) -> list[Record]:
+        """The arm's runs, in whole repeats or not, that have a partner in each of the `others`."""
+        done = {record.job for record in self.records}
+        own = [record for record in self.records if record.job.arm == arm]
+        return [r for r in own if all(replace(r.job, arm=other) in done for other in others)]
 
     def seeds(self, *arms: str) -> list[int]:
         """Those that all of these arms have."""

@@ -1,10 +1,12 @@
 """Judge the claims from the records, and write the tables: python score.py
 
-It needs IDRiD and Zenodo-DR-7 for their grades, and no GPU.
+It needs IDRiD and Zenodo-DR-7 for their grades, and no GPU. Any records will do: a claim that
+lacks folds is listed as unfinished, and the tables that only describe use the runs that there are.
 """
 
 import argparse
 import math
+from collections import Counter
 from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
@@ -12,8 +14,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from inside import write_insides
-from protocol import CLAIMS, CONTROL, EARLY, SCALES, verdict
-from records import Scale, eyes
+from protocol import CLAIMS, CONTROL, EARLY, FOLDS, SCALES, verdict
+from records import Record, Scale, eyes
 from scipy import stats
 
 import capkit
@@ -21,6 +23,18 @@ import capkit
 HERE = Path(__file__).parent
 SCORES = ("qwk", "accuracy", "macro_f1", "auc_ovr")
 POWER = 0.8
+THIRDS = ("hardest", "middle", "easiest")
+TRENDS = (  # the words, the arm to compare with, where, and the sign that favours the paper
+    ("A shared encoder improves at home", "", "home", 1),
+    ("It worsens in another clinic", "", "away", -1),
+    ("It worsens there more than a single task's", "ce", "away", -1),
+)
+# The table has the same columns however few claims are finished.
+CLAIM_COLUMNS = (
+    *("claim", "new", "old", "part", "task", "score", "decides", "reported"),
+    *("folds", "folds_needed", "eyes", "repeats", "value", "low", "high", "error", "findable"),
+    *("finished", "verdict", "standing"),
+)
 
 
 def runs(scale: Scale) -> Iterator[dict]:
@@ -35,6 +49,7 @@ def runs(scale: Scale) -> Iterator[dict]:
                 if task in record.tasks(part):
                     _, truth, p = record.answers(part, task)
                     found = capkit.score(truth, p / p.sum(1, keepdims=True))
+                    row[f"{part}_eyes"] = len(truth)
                     row |= {f"{part}_{name}": found[name] for name in SCORES}
             yield row | {"card": record.facts["card"], **record.facts["hardware"]}
 
@@ -50,12 +65,13 @@ def arms(scale: Scale) -> Iterator[dict]:
 def gains(scale: Scale) -> Iterator[dict]:
     """Each claim on its paper's measure, which decides, and on the others, which do not."""
     for claim, score in product(CLAIMS, SCORES):
+        row = vars(claim) | {"score": score, "decides": score == claim.score}
+        row["reported"] = claim.reported if row["decides"] else math.nan
         if seeds := scale.seeds(claim.new, claim.old):
             where = (seeds, claim.part, claim.task, score)
             gain = scale.scores(claim.new, *where) - scale.scores(claim.old, *where)
-            row = vars(claim) | {"score": score, "decides": score == claim.score}
-            row["reported"] = claim.reported if row["decides"] else math.nan
-            yield row | scale.summary(gain, claim.part)
+            row |= scale.summary(gain, claim.part)
+        yield row | progress(scale, claim.part, claim.new, claim.old)
 
 
 def trends(scale: Scale) -> Iterator[dict]:
@@ -67,89 +83,129 @@ def trends(scale: Scale) -> Iterator[dict]:
         where = (arm, seeds, part, "dr", score)
         return scale.scores(*where) - scale.scores(*where, early)
 
-    for score in ("auc_ovr", "qwk") if seeds else ():
-        away = change("joint", "away", score)
-        for words, old, part, values in (
-            ("A shared encoder improves at home", "", "home", change("joint", "home", score)),
-            ("It worsens in another clinic", "", "away", -away),
-            (
-                "It worsens there more than a single task's",
-                "ce",
-                "away",
-                change("ce", "away", score) - away,
-            ),
-        ):
-            row = {"claim": words, "new": "joint", "old": old, "part": part, "task": "dr"}
-            yield (
-                row | {"score": score, "decides": score == "auc_ovr"} | scale.summary(values, part)
-            )
+    for score, (words, old, part, sign) in product(("auc_ovr", "qwk"), TRENDS):
+        row = {"claim": words, "new": "joint", "old": old, "part": part, "task": "dr"}
+        row |= {"score": score, "decides": score == "auc_ovr"}
+        if seeds:
+            values = change("joint", part, score) - (change(old, part, score) if old else 0)
+            row |= scale.summary(sign * values, part)
+        yield row | progress(scale, part, "joint", "ce")
 
 
-def first_epoch(scale: Scale, seed: int, task: str) -> pd.Series:
-    """Each training eye's p_t under `joint` after one epoch, over the folds that trained on it."""
-    each = []
-    for record in scale.repeats["joint", seed]:
-        rows, truth, p = record.answers("train", task, 0)
-        each.append(pd.Series(p[np.arange(len(p)), truth], rows))
-    return pd.concat(each).groupby(level=0).mean().reindex(range(len(eyes("train").table)))
+def first_epoch(records: list[Record], task: str) -> pd.Series:
+    """Each training eye's p_t after one epoch, over those of the records that trained on it."""
+    each = pd.concat(record.p_t(task, 0) for record in records)
+    return each.groupby(level=0).mean().reindex(range(len(eyes("train").table)))
 
 
 def difficulties(scale: Scale) -> Iterator[dict]:
     """Che et al.'s Fig. 3a. Eyes differ if two runs find the same eyes of a grade hard."""
-    seeds, known = scale.seeds("joint"), eyes("train")
-    if not seeds:
-        return
-    p_t = {task: [first_epoch(scale, seed, task) for seed in seeds] for task in ("dr", "dme")}
+    repeats, known = [scale.repeats["joint", seed] for seed in scale.seeds("joint")], eyes("train")
+    p_t = {task: [first_epoch(repeat, task) for repeat in repeats] for task in ("dr", "dme")}
 
     def mean(values: pd.Series) -> np.ndarray:
         return known.weights @ values.fillna(0) / (known.weights @ values.notna())
 
-    row = {"new": "joint", "part": "train", "decides": True}
-    gaps = np.stack([mean(dme - dr) for dr, dme in zip(*p_t.values(), strict=True)])
-    words = {"claim": "The tasks differ in difficulty", "task": "dme", "score": "p_t less DR's"}
-    yield row | words | scale.summary(gaps, "home")
-    for task, each in p_t.items() if len(seeds) > 1 else ():
-        grades = known.table[task].to_numpy()
-        own = [values - values.groupby(grades).transform("mean") for values in each]
-        pairs = zip(own, own[1:] + own[:1], strict=True)
-        alike = np.stack([mean(a * b) / np.sqrt(mean(a * a) * mean(b * b)) for a, b in pairs])
-        words = {"claim": "Eyes differ in difficulty", "task": task, "score": "correlation of p_t"}
-        yield row | words | scale.summary(alike, "home")
+    about = {"new": "joint", "part": "train", "decides": True}
+    row = {"claim": "The tasks differ in difficulty", "task": "dme", "score": "p_t less DR's"}
+    if repeats:
+        gaps = np.stack([mean(dme - dr) for dr, dme in zip(*p_t.values(), strict=True)])
+        row |= scale.summary(gaps, "home")
+    yield about | row | progress(scale, "train", "joint")
+    for task, each in p_t.items():
+        row = {"claim": "Eyes differ in difficulty", "task": task, "score": "correlation of p_t"}
+        if len(repeats) > 1:
+            grades = known.table[task].to_numpy()
+            own = [values - values.groupby(grades).transform("mean") for values in each]
+            pairs = zip(own, own[1:] + own[:1], strict=True)
+            alike = np.stack([mean(a * b) / np.sqrt(mean(a * a) * mean(b * b)) for a, b in pairs])
+            row |= scale.summary(alike, "home")
+        yield about | row | progress(scale, "train", "joint", repeats=2)
 
 
-def claims(scale: Scale) -> list[dict]:
+def eyes_in(records: list[Record], part: str) -> int:
+    return len({name for record in records for name in record.arrays[f"{part}/photographs"]})
+
+
+def progress(scale: Scale, part: str, *arms: str, repeats: int = 1) -> dict[str, int]:
+    """How many folds a claim needs, how many of those all its arms have, and on how many eyes."""
+    records = scale.of(*arms)
+    row = {"eyes": eyes_in(records, part)}
+    if scale.name == "folds":
+        fullest = Counter(record.job.seed for record in records).most_common(repeats)
+        row |= {"folds": sum(count for _, count in fullest), "folds_needed": repeats * FOLDS}
+    return row
+
+
+def standing(row: dict) -> str:
+    """A claim's verdict, or why it has none, in the words that the lessons quote."""
+    if "value" not in row:
+        return f"no verdict yet, with {row['folds']} of {row['folds_needed']} folds recorded"
+    found = "{value:+z.3f}, 95% interval {low:+z.3f} to {high:+z.3f}".format(**row)
+    size = f"{row['eyes']} eyes, {row['repeats']} × {FOLDS} folds"
+    return f"{row.get('verdict', 'no verdict until the control is finished')} ({found}; {size})"
+
+
+def claims(scale: Scale) -> Iterator[dict]:
+    """A claim is finished, and has a verdict, once its arms and the control have every fold."""
     rows = [*gains(scale), *trends(scale), *difficulties(scale)]
-    controls = [row for row in rows if row.get("old") == CONTROL and row["part"] == "home"]
-    can_tell = any(row["decides"] and row["low"] > 0 for row in controls)
+    (control,) = (
+        r for r in rows if r.get("old") == CONTROL and r["part"] == "home" and r["decides"]
+    )
     for row in rows:
-        row["findable"] = row["high"] - row["value"] + stats.norm.ppf(POWER) * row["error"]
+        if measured := "value" in row:
+            row["findable"] = row["high"] - row["value"] + stats.norm.ppf(POWER) * row["error"]
         if row["decides"] and scale.name == "folds":
-            row["verdict"] = verdict(
-                row["low"], row["high"], row.get("reported", math.nan), can_tell
-            )
-    return rows
+            row["finished"] = measured and "value" in control
+        if row.get("finished"):
+            reported = row.get("reported", math.nan)
+            row["verdict"] = verdict(row["low"], row["high"], reported, control["low"] > 0)
+        if "finished" in row:
+            row["standing"] = standing(row)
+        if measured or "finished" in row:
+            yield dict.fromkeys(CLAIM_COLUMNS, math.nan) | row
 
 
 def curves(scale: Scale) -> Iterator[dict]:
-    """DR scores at home and away as training goes on, averaged over an arm's runs."""
-    for arm in scale.arms:
-        repeats = [scale.repeats[arm, seed] for seed in scale.seeds(arm)]
-        history = pd.concat(record.history for repeat in repeats for record in repeat)
-        if "away_dr_qwk" in history:
-            means = history.dropna(subset="away_dr_qwk").groupby("epoch").mean()
-            for epoch, part in product(means.index, ("home", "away")):
-                scores = {name: means.loc[epoch, f"{part}_dr_{name}"] for name in SCORES}
-                yield {"arm": arm, "epoch": epoch, "part": part} | scores
+    """DR scores at home and away as training goes on. By run, so that arms can be paired."""
+    for record in scale.records:
+        if "away_dr_qwk" in record.history:
+            seen = record.history.dropna(subset="away_dr_qwk").to_dict("records")
+            for found, part in product(seen, ("home", "away")):
+                row = vars(record.job) | {"epoch": found["epoch"], "part": part}
+                row["eyes"] = eyes_in([record], part)
+                yield row | {name: found[f"{part}_dr_{name}"] for name in SCORES}
 
 
 def difficulty(scale: Scale) -> Iterator[dict]:
     """The histogram of Fig. 3a, over all runs of `joint`."""
-    joint, edges = [r for r in scale.records if r.job.arm == "joint"], np.linspace(0, 1, 21)
+    joint, edges = scale.of("joint"), np.linspace(0, 1, 21)
+    size = {"runs": len(joint), "eyes": eyes_in(joint, "train")}
     for task in ("dr", "dme") if joint else ():
-        p_t = [p[np.arange(len(p)), y] for _, y, p in (r.answers("train", task, 0) for r in joint)]
-        counts = np.histogram(np.concatenate(p_t), edges)[0]
+        p_t = pd.concat(record.p_t(task, 0) for record in joint)
+        counts = np.histogram(p_t, edges)[0]
         for low, share in zip(edges, counts / counts.sum(), strict=False):
-            yield {"task": task, "p_t": low + 0.025, "share": share}
+            yield {"task": task, "p_t": low + 0.025, "share": share} | size
+
+
+def order(scale: Scale) -> Iterator[dict]:
+    """When `daw` and `ce` learn their training eyes, in the one run of each that recorded it.
+
+    `joint` sorts the eyes into thirds, so that neither arm is measured by its own ranking.
+    """
+    first = {r.job.arm: r for r in scale.records if r.job.seed == 0 and not r.job.fold}
+    if not {"joint", "daw", "ce"} <= first.keys():
+        return
+    thirds = pd.qcut(first["joint"].p_t("dr", 0).rank(method="first"), 3, THIRDS)
+    for arm in ("ce", "daw"):
+        record = first[arm]
+        for epoch in record.history["epoch"]:
+            if f"train/dr/{epoch}" in record.arrays:
+                rows, truth, p = record.answers("train", "dr", epoch)
+                right = pd.Series(p.argmax(1) == truth, rows)
+                for third, group in right.groupby(thirds, observed=True):
+                    row = {"arm": arm, "epoch": epoch, "third": third}
+                    yield row | {"eyes": len(group), "right": group.mean()}
 
 
 def main() -> None:
@@ -161,10 +217,10 @@ def main() -> None:
     if not any(scale.records for scale in scales.values()):
         parser.error(f"{given.records} has no records: run train.py first.")
     given.tables.mkdir(parents=True, exist_ok=True)
-    for table in (runs, arms, claims, curves, difficulty):
+    for table in (runs, arms, claims, curves, difficulty, order):
         rows = [{"scale": name} | row for name, scale in scales.items() for row in table(scale)]
         file = given.tables / f"trained-{table.__name__}.csv"
-        pd.DataFrame(rows).round(4).to_csv(file, index=False)
+        pd.DataFrame(rows or {"scale": []}).round(4).to_csv(file, index=False)
     write_insides(scales["paper"], given.tables)
     print(f"The tables are in {given.tables}.")
 
