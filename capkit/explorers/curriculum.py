@@ -77,12 +77,12 @@ def daw() -> Explorer:
 
     plot(partial(objectives.daw_loss, gamma=0.0), color=GREY)
     plot(objectives.focal_loss, color=SERIES[2])
-    plot(objectives.gce_loss, color=SERIES[4], lw=5)  # wide, as DAW may lie on it
     names = ["DAW", "cross-entropy", "focal loss", "GCE, q = 0.7"]
     key(figure, names, [SERIES[0], GREY, SERIES[2], SERIES[4]])
 
     def draw(gamma: float) -> None:
-        plot(partial(objectives.daw_loss, gamma=gamma), color=SERIES[0], lw=2)
+        plot(partial(objectives.daw_loss, gamma=gamma), color=SERIES[0], lw=4.5)
+        plot(objectives.gce_loss, color=SERIES[4])  # last, as it may lie on DAW
 
     return Explorer(Scene(figure, draw), gamma=slider("γ", 1.0, 0, 1, step=0.05))
 

@@ -17,12 +17,17 @@ scenes.daw = () => {
     panel(title, { x, y: axis(label, [0, top]), width: 270 }, [
       curve(ps, daw(0)[i], GREY, { strokeWidth: 1.5 }),
       curve(ps, focal[i], GREEN, { strokeWidth: 1.5 }),
-      curve(ps, gce[i], GOLD, { strokeWidth: 6 }), // wide, as DAW may lie on it
     ]),
   );
   return {
     panels,
-    draw: ({ gamma }) => panels.forEach((each, i) => each.draw([curve(ps, daw(gamma)[i], BLUE, { strokeWidth: 2.5 })])),
+    draw: ({ gamma }) =>
+      panels.forEach((each, i) =>
+        each.draw([
+          curve(ps, daw(gamma)[i], BLUE, { strokeWidth: 5.5 }),
+          curve(ps, gce[i], GOLD, { strokeWidth: 1.5 }), // last, as it may lie on DAW
+        ]),
+      ),
     key: [["DAW", BLUE], ["cross-entropy", GREY], ["focal loss", GREEN], ["GCE, q = 0.7", GOLD]],
   };
 };
