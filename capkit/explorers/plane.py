@@ -229,12 +229,13 @@ def draw_plane(
         return
     if len(contours):
         words = f"{MASSES[1]:.0%} of the prior"
-        lowest = contours[1, contours[1, :, 1].argmin()]
+        x, y = contours[1, contours[1, :, 1].argmin()]
         paper = {"fc": "white", "lw": 0, "alpha": 0.8, "pad": 1}
-        axis.text(*lowest, words, ha="center", va="center", bbox=paper, zorder=4)
+        axis.text(x, y, words, ha="center", va="center", bbox=paper, zorder=4)
     for grade, centre in plane.centres().items():
         ring = {"boxstyle": "circle,pad=0.2", "fc": "white", "ec": colours[grade], "lw": 2}
-        axis.text(*centre, str(grade), ha="center", va="center", bbox=ring, zorder=5)
+        x, y = centre.tolist()
+        axis.text(x, y, str(grade), ha="center", va="center", bbox=ring, zorder=5)
 
 
 def frame(axis: Axes) -> None:
