@@ -32,6 +32,7 @@ WARMUP = 0.2  # the share of the steps after which the AGGD is fitted
 LAMBDA_MAOC = 1.0  # the paper's 0.05 is for distances summed over 512 coordinates, not 2
 MOST_EYES = 600
 MASSES = (0.5, 0.9, 0.99)  # of the prior, inside each contour
+CIRCLE = np.array([(np.cos(angle), np.sin(angle)) for angle in np.linspace(0, 2 * np.pi, 97)])
 WEIGHTS, WIDTHS = (0.01, 100.0), (0.2, 2.0)
 
 
@@ -177,12 +178,21 @@ class Plane:
         """(masses, points, 2). There are none without a prior, or before it is fitted."""
         if self.choices.prior == "none" or self.model.warming_up:
             return np.zeros((0, 0, 2))
-        prior, angles = self.model.prior, np.linspace(0, 2 * np.pi, 97)
-        beta, circle = float(prior.shape[0]), np.stack([np.cos(angles), np.sin(angles)], axis=1)
+        prior, beta = self.model.prior, float(self.model.prior.shape[0])
         # Eq. 7's exponent, summed over two coordinates, follows a gamma distribution.
         levels = gammaincinv(2 / beta, MASSES)[:, None, None]
-        sides = np.where(circle < 0, -prior.left.numpy(), prior.right.numpy())
-        return prior.loc.numpy() + sides * (levels * circle**2) ** (1 / beta)
+        sides = np.where(CIRCLE < 0, -prior.left.numpy(), prior.right.numpy())
+        return prior.loc.numpy() + sides * (levels * CIRCLE**2) ** (1 / beta)
+
+    def clouds(self) -> dict[int, np.ndarray]:
+        """Of a VAE: for one eye of each grade, the outline one deviation from its centre."""
+        if self.choices.prior != "kl":
+            return {}
+        deviations, grades = (self._outputs()["log_variance"] / 2).exp(), self.eyes.grades.tolist()
+        rows = {grade: grades.index(grade) for grade in set(grades)}
+        return {
+            g: self.latents[n].numpy() + deviations[n].numpy() * CIRCLE for g, n in rows.items()
+        }
 
     def view(self) -> np.ndarray:
         """The centre and half the side of a square that holds the eyes and most of the prior."""
@@ -220,7 +230,12 @@ def draw_plane(
     lines += [[(left, y), (right, y)] for y in np.arange(np.ceil(bottom), top)]
     axis.add_collection(LineCollection(lines, colors="black", alpha=0.07, lw=0.7), autolim=False)
     contours = plane.contours()
-    axis.add_collection(LineCollection(list(contours), colors="#555555", lw=0.9), autolim=False)
+    axis.add_collection(
+        LineCollection(list(contours), colors="#555555", lw=0.9, zorder=1), autolim=False
+    )
+    clouds = plane.clouds()
+    for grade, outline in clouds.items():
+        axis.add_line(Line2D(*outline.T, color=colours[grade], lw=1.2, ls="--"))
     for grade, colour in enumerate(colours):  # the rare ones on top; `scatter` is slower
         dots = plane.latents[plane.eyes.grades == grade].numpy().T
         axis.add_line(Line2D(*dots, color=colour, ms=2.2 if small else 4.4, mew=0, **DOTS))
@@ -231,7 +246,9 @@ def draw_plane(
         words = f"{MASSES[1]:.0%} of the prior"
         x, y = contours[1, contours[1, :, 1].argmin()]
         paper = {"fc": "white", "lw": 0, "alpha": 0.8, "pad": 1}
-        axis.text(x, y, words, ha="center", va="center", bbox=paper, zorder=4)
+        axis.text(x, y, words, ha="center", va="center", bbox=paper, zorder=1.9)
+    if clouds:
+        axis.text(0.03, 0.97, "dashed: one eye's cloud", va="top", transform=axis.transAxes)
     for grade, centre in plane.centres().items():
         ring = {"boxstyle": "circle,pad=0.2", "fc": "white", "ec": colours[grade], "lw": 2}
         x, y = centre.tolist()

@@ -23,7 +23,8 @@ REPLAY = """(given) => {
   for (const name in drawn) chance[name] = () => drawn[name].shift();
   const plane = new Plane(data, choices, chance).advance(steps);
   const { latents, terms } = plane;
-  return JSON.stringify({ latents, terms, readings: plane.readings(), contours: plane.contours() });
+  const [readings, contours, clouds] = [plane.readings(), plane.contours(), plane.clouds()];
+  return JSON.stringify({ latents, terms, readings, contours, clouds });
 }"""
 SETTINGS = {
     "whole": {},
@@ -83,6 +84,9 @@ def test_with_the_same_random_numbers_it_trains_as_the_library_does(
     found = json.loads(network.evaluate(REPLAY, json.dumps(given | {"steps": plane.steps})))
     np.testing.assert_allclose(found["latents"], plane.latents, atol=2e-3)
     np.testing.assert_allclose(np.ravel(found["contours"]), plane.contours().ravel(), atol=2e-3)
+    assert dict(found["clouds"]).keys() == plane.clouds().keys()
+    for grade, outline in found["clouds"]:
+        np.testing.assert_allclose(outline, plane.clouds()[grade], atol=2e-3)
     assert found["terms"] and found["readings"]
     for name, value in found["terms"].items():
         assert value == pytest.approx(float(plane.terms[name]), abs=1e-3), name

@@ -2,6 +2,7 @@
 // tests/site/test_playground.py gives both the same random numbers, and compares their steps.
 // A batch is an array of rows.
 
+const CIRCLE = linspace(0, 2 * Math.PI, 97).map((angle) => [Math.cos(angle), Math.sin(angle)]);
 const zeros = (size) => new Float64Array(size);
 const dot = (a, b) => a.reduce((sum, x, i) => sum + x * b[i], 0);
 const centreOf = (points) => [0, 1].map((d) => d3.mean(points, (point) => point[d]));
@@ -304,10 +305,18 @@ class Plane {
   contours() {
     if (!this.prior) return [];
     const { loc, shape, left, right } = this.prior;
-    const circle = linspace(0, 2 * Math.PI, 97).map((angle) => [Math.cos(angle), Math.sin(angle)]);
     return this.data.masses.map((mass) => {
       const level = jStat.gammapinv(mass, 2 / shape);
-      return circle.map((point) => point.map((x, d) => loc[d] + (x < 0 ? -left[d] : right[d]) * (level * x * x) ** (1 / shape)));
+      return CIRCLE.map((point) => point.map((x, d) => loc[d] + (x < 0 ? -left[d] : right[d]) * (level * x * x) ** (1 / shape)));
+    });
+  }
+
+  // Of a VAE: for one eye of each grade, the grade and the outline one deviation from its centre.
+  clouds() {
+    const { grades, inputs } = this.data;
+    return (this.choices.prior === "kl" ? d3.sort(new Set(grades)) : []).map((grade) => {
+      const [row] = this.encoder.forward([inputs[grades.indexOf(grade)]]);
+      return [grade, CIRCLE.map((point) => point.map((x, d) => row[d] + x * Math.exp(clamp(row[2 + d], -12, 8) / 2)))];
     });
   }
 

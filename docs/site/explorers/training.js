@@ -24,8 +24,8 @@ function paintPlane(canvas, plane, [x, y, reach], small = false) {
   const across = d3.scaleLinear([x - reach, x + reach], [0, side]);
   const up = d3.scaleLinear([y - reach, y + reach], [side, 0]);
   const place = ([a, b]) => [across(a), up(b)];
-  const trace = (points, alpha) => {
-    Object.assign(pen, { strokeStyle: style.color, globalAlpha: alpha, lineWidth: Math.max(1, side / 520) });
+  const trace = (points, alpha, strokeStyle = style.color) => {
+    Object.assign(pen, { strokeStyle, globalAlpha: alpha, lineWidth: Math.max(1, side / 520) });
     pen.stroke(new Path2D(d3.line()(points.map(place))));
     pen.globalAlpha = 1;
   };
@@ -52,6 +52,10 @@ function paintPlane(canvas, plane, [x, y, reach], small = false) {
   for (const at of d3.range(Math.ceil(y - reach), y + reach)) trace([[x - reach, at], [x + reach, at]], 0.08);
   const contours = plane.contours();
   for (const contour of contours) trace(contour, 0.6);
+  const clouds = plane.clouds();
+  pen.setLineDash([side / 80]);
+  for (const [grade, outline] of clouds) trace(outline, 1, colours[grade]);
+  pen.setLineDash([]);
   const { grades } = plane.data;
   for (const n of d3.sort(d3.range(grades.length), (n) => grades[n])) // the rare ones on top
     disc(plane.latents[n], Math.max(1.4, side / 150), colours[grades[n]]);
@@ -65,6 +69,7 @@ function paintPlane(canvas, plane, [x, y, reach], small = false) {
     pen.fillText(text, ...place(point));
   };
   if (contours.length) write(`${percent(plane.data.masses[1])} of the prior`, d3.least(contours[1], (point) => point[1]));
+  if (clouds.length) write("dashed: one eye’s cloud", [x, y + 0.92 * reach]);
   for (const [grade, centre] of d3.sort(plane.centres(), ([grade]) => grade)) {
     disc(centre, 0.95 * size, colours[grade]);
     disc(centre, 0.75 * size, named("paper"));
