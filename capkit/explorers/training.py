@@ -36,7 +36,7 @@ SWITCHES = {
     "orm": "regression",
     "maoc": "MAOC",
 }
-STEPS_A_FRAME = 6
+STEPS_A_FRAME = 5
 EASING = 0.5  # the share of the way to its new frame that the view goes in each picture
 
 
