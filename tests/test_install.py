@@ -33,7 +33,8 @@ assert find_spec("loky") and not find_spec("jupyterlab")
 shown = [value for value in Out.values() if isinstance(value, capkit.explorers.Explorer)]
 assert shown
 for explorer in shown:
-    before, slider = explorer.image.value, next(iter(explorer.controls.values()))
+    before = explorer.image.value
+    slider = next(control for control in explorer.controls.values() if hasattr(control, "min"))
     slider.value = slider.min if slider.value != slider.min else slider.max
     assert explorer.image.value != before
 assert any(choose("02/narrow-kernel", letter) for letter in "abcd")
