@@ -23,7 +23,7 @@ from capkit.method import Tensors, evaluate
 from capkit.plots.style import DOTS, GREY, grade_colours, grade_key, label, panels
 from capkit.runs.checks import checked
 from capkit.runs.features import features
-from capkit.utils.messages import unknown_name
+from capkit.utils.messages import check_number, unknown_name
 from capkit.zoo.ablations import Variant
 
 STEPS, BATCH, RATE = 150, 64, 0.02
@@ -57,8 +57,7 @@ def chosen(settings: Mapping[str, Any]) -> Choices:
         raise unknown_name("setting of the playground", name, kinds)
     choices = Choices(**{name: checked(name, settings[name], kinds[name]) for name in settings})
     for name, (low, high) in dict(weight=WEIGHTS, sigma_left=WIDTHS, sigma_right=WIDTHS).items():
-        if not low <= getattr(choices, name) <= high:
-            raise ValueError(f"{name} must be from {low:g} to {high:g}, not {settings[name]}.")
+        check_number(name, getattr(choices, name), low, high)
     return choices
 
 
@@ -118,21 +117,21 @@ class Plane:
             )
         self.model.criterion.weights["recon"] = float(choices.recon)
         self.model.setup = replace(self.model.setup, epochs=STEPS)  # each step counts as an epoch
-        self.model.start_epoch(0, self._outputs)
+        self.model.start_epoch(0, self._evaluate)
         self.trainer = Trainer(self.model, Hyperparameters(lr=RATE, clip=1.0, schedule="one-cycle"))
-        self.latents = self._outputs()["latent"]
+        self.outputs = self._evaluate()
 
     def advance(self, steps: int = STEPS) -> "Plane":
         inputs, grades = self.eyes.inputs, self.eyes.grades
         with self._own_randomness():
             for step in range(self.steps, min(self.steps + steps, STEPS)):
-                self.model.start_epoch(step, self._outputs)
+                self.model.start_epoch(step, self._evaluate)
                 self.model.train()
                 rows = torch.randperm(len(grades))[:BATCH]
                 lr = learning_rate(self.trainer.settings, step / STEPS, [])
                 self.terms = self.trainer.step(inputs[rows], {"grade": grades[rows]}, lr)
                 self.steps += 1
-        self.latents = self._outputs()["latent"]
+        self.outputs = self._evaluate()
         return self
 
     @contextmanager
@@ -142,8 +141,12 @@ class Plane:
             yield
             self._random = torch.get_rng_state()
 
-    def _outputs(self) -> Tensors:
+    def _evaluate(self) -> Tensors:
         return evaluate(self.model, [self.eyes.inputs])
+
+    @property
+    def latents(self) -> Tensor:
+        return self.outputs["latent"]
 
     @property
     def classifies(self) -> bool:
@@ -163,7 +166,7 @@ class Plane:
         within = sum((z[grades == grade] - mean).square().sum() for grade, mean in centres.items())
         noise = 0.0  # a VAE's decoder gets draws from the clouds, of which the dots are the centres
         if self.choices.prior == "kl":
-            noise = float(self._outputs()["log_variance"].exp().sum(1).mean())
+            noise = float(self.outputs["log_variance"].exp().sum(1).mean())
         errors = self.logits(z).argmax(1) - grades if self.classifies else torch.tensor(torch.nan)
         found = {
             "explained": (variance - within / len(z)) / (variance + noise),
@@ -188,7 +191,7 @@ class Plane:
         """Of a VAE: for one eye of each grade, the outline one deviation from its centre."""
         if self.choices.prior != "kl":
             return {}
-        deviations, grades = (self._outputs()["log_variance"] / 2).exp(), self.eyes.grades.tolist()
+        deviations, grades = (self.outputs["log_variance"] / 2).exp(), self.eyes.grades.tolist()
         rows = {grade: grades.index(grade) for grade in set(grades)}
         return {
             g: self.latents[n].numpy() + deviations[n].numpy() * CIRCLE for g, n in rows.items()
@@ -264,8 +267,8 @@ class Planes(dict[str, Plane]):
     """Settled planes under their titles. A notebook shows them side by side."""
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
-        figure, axes = panels(len(self), width=min(3.9, 9.3 / len(self)), height=4.6)
-        figure.set_figheight(figure.get_figwidth() / len(self) + 1)
+        side = min(3.9, 9.3 / len(self))
+        figure, axes = panels(len(self), width=side, height=side + 1)
         reach = max(plane.view()[2] for plane in self.values())  # one scale, to compare sizes
         for axis, (title, plane) in zip(axes, self.items(), strict=True):
             frame(axis)

@@ -2,7 +2,6 @@
 
 import asyncio
 from dataclasses import asdict
-from functools import cached_property
 from typing import Any
 
 import ipywidgets
@@ -49,6 +48,7 @@ class Playground(Explorer):
         self.before: Plane | None = None
         self._view_now = self.plane.view()
         self._sides_show: Plane | None = None
+        self._blank: Any = None  # the background without the sides
         self._timer: asyncio.Handle | None = None
 
         figure = blank_figure(7.6, 5.4)
@@ -165,6 +165,8 @@ class Playground(Explorer):
             bars.bar(range(size), shares.numpy(), color=grade_colours(size))
         else:
             _write(bars, "switched off", 0.5)
+        if self._blank is None:
+            self._blank = self._background
         self._canvas.restore_region(self._blank)
         self._write_heading(", ".join(in_use(choices)))
         for axis in (small, bars):
@@ -173,10 +175,6 @@ class Playground(Explorer):
                 artist.remove()
         self._background = self._canvas.copy_from_bbox(self._scene.figure.bbox)
         self._sides_show = self.plane
-
-    @cached_property
-    def _blank(self) -> Any:
-        return self._background
 
 
 def _read(plane: Plane) -> str:

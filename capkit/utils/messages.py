@@ -85,7 +85,7 @@ def summarised(faults: Sequence[str], fix: str = "") -> str:
     return "\n".join([*lines, fix or faults[commonest_first[0][0]].rpartition(". ")[2]])
 
 
-def check_number(name: str, value: Any, low: int, high: int, whole: bool = False) -> None:
+def check_number(name: str, value: Any, low: float, high: float, whole: bool = False) -> None:
     """Refuse a `value` that is not a number from `low` to `high`."""
     if whole:
         wanted, right_kind = "a whole number", isinstance(value, int | np.integer)
