@@ -67,6 +67,14 @@ def test_each_contour_holds_its_share_of_the_prior(eyes, prior):
     np.testing.assert_allclose(inside, MASSES, atol=0.012)
 
 
+def test_grades_are_shown_by_their_own_numbers(eyes):
+    playground = Playground(Eyes(eyes.inputs, eyes.grades, ["F1", "F2", "F3"]), Choices(), 0)
+    plane, _, bars = playground._scene.figure.axes
+    assert [text.get_text() for text in plane.texts if text.get_text().isdigit()] == [*"123"]
+    assert [tick.get_text() for tick in bars.get_xticklabels()] == [*"123"]
+    assert bars.get_title() == "Soft label for grade 2"
+
+
 def test_a_change_in_mid_run_takes_over_and_the_buttons_do_as_they_say(eyes):
     async def use():
         playground = Playground(eyes, Choices(), 0)

@@ -115,6 +115,7 @@ def load(
     aligned : bool, default False
         Simulated: every eye has the same vessels, and its first, second, … lesion of each kind
         in the same place. Only their number, the pigment and the light differ. No clinic is so.
+    imbalance : float, default 5
         Simulated: how many times commoner DR 0 is than DR 4, with a geometric fall between.
     label_noise : float, default 0
         Simulated: the share of training labels moved to another grade. Test labels stay true,

@@ -130,7 +130,8 @@ def signs(run: "Run", split: str, row: int, task: str) -> np.ndarray:
     path, *grades = table.iloc[row][["path", task, f"true_{task}"]]
     # Without these, the border that all photographs share can outshine every lesion.
     healthy = table.nsmallest(HEALTHY, f"true_{task}")["path"].tolist()
-    return run.activation_maps([path], task, int(max(grades)), against=healthy)[1][0]
+    worse = scales.own_numbers(run.grade_names[task])[int(max(grades))]
+    return run.activation_maps([path], task, worse, against=healthy)[1][0]
 
 
 def screening(found: Screening) -> Explorer:

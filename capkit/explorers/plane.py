@@ -18,6 +18,7 @@ from torch import Tensor, nn
 
 from capkit.data.catalogue import load
 from capkit.data.dataset import Dataset
+from capkit.data.scales import own_numbers
 from capkit.loop import Hyperparameters, Record, Trainer, learning_rate
 from capkit.method import Tensors, evaluate
 from capkit.plots.style import DOTS, GREY, grade_colours, grade_key, label, panels
@@ -252,10 +253,11 @@ def draw_plane(
         axis.text(x, y, words, ha="center", va="center", bbox=paper, zorder=1.9)
     if clouds:
         axis.text(0.03, 0.97, "dashed: one eye's cloud", va="top", transform=axis.transAxes)
+    numbers = own_numbers(plane.eyes.names)
     for grade, centre in plane.centres().items():
         ring = {"boxstyle": "circle,pad=0.2", "fc": "white", "ec": colours[grade], "lw": 2}
         x, y = centre.tolist()
-        axis.text(x, y, str(grade), ha="center", va="center", bbox=ring, zorder=5)
+        axis.text(x, y, str(numbers[grade]), ha="center", va="center", bbox=ring, zorder=5)
 
 
 def frame(axis: Axes) -> None:

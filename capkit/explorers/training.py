@@ -12,6 +12,7 @@ from matplotlib.axes import Axes
 
 from capkit import objectives
 from capkit.data.dataset import Dataset
+from capkit.data.scales import own_numbers
 from capkit.explorers.explorer import WIDE, Explorer, Scene, slider
 from capkit.explorers.plane import (
     STEPS,
@@ -25,7 +26,7 @@ from capkit.explorers.plane import (
     eyes_of,
     frame,
 )
-from capkit.plots.style import blank_figure, grade_colours, grade_key, label
+from capkit.plots.style import blank_figure, grade_colours, grade_key, label, name_ticks
 
 PRIORS = {"no prior": "none", "KL": "kl", "Gaussian MMD": "gaussian", "AGGD MMD": "aggd"}
 SWITCHES = {
@@ -58,9 +59,10 @@ class Playground(Explorer):
         self._axes["B"].set_anchor("N")
         label(self._axes["P"], x=" \n \n ")  # room for the readings
         label(self._axes["B"], "The run before", x=" \n \n ")
-        size = len(eyes.names)
-        title = f"Soft label for grade {size // 2}"
-        label(self._axes["L"], title, xticks=range(size), yticks=[], xlim=(-0.6, size - 0.4))
+        size, numbers = len(eyes.names), own_numbers(eyes.names)
+        title = f"Soft label for grade {numbers[size // 2]}"
+        name_ticks(self._axes["L"].xaxis, numbers)
+        label(self._axes["L"], title, yticks=[], xlim=(-0.6, size - 0.4))
         self._axes["L"].set_ylim(0, 1)
         self._axes["L"].spines[["left", "top", "right"]].set_visible(False)
         grade_key(figure, eyes.names)

@@ -11,6 +11,7 @@ from sklearn.ensemble import BaggingClassifier, VotingClassifier
 import capkit
 from capkit.data.scales import DR_GRADES, SEVEN_GRADES
 from capkit.data.splits import across
+from capkit.explorers.clinic import signs
 
 APTOS = ("No_DR", "Mild", "Moderate", "Severe", "Proliferate_DR")
 THEIRS = ("Normal", "mild NPDR", "MODERATE", "Severe DR", "PDR")
@@ -79,6 +80,8 @@ def test_a_grade_is_asked_for_and_shown_by_its_own_number(quick, eyes):
             run.screening(grade=1)
     maps = run.activation_maps(path, grade=5)[1]
     assert np.array_equal(maps, usual.activation_maps(path, grade=4)[1])
+    row = run.graded("test")[0].argmax()
+    assert np.array_equal(signs(run, "test", row, "dr"), signs(usual, "test", row, "dr"))
     assert tuple(axis.get_title() for axis in capkit.plots.eyes(data, rows=1).axes) == names
     ticks = capkit.plots.long_tail(data).axes[0].get_xticklabels()
     assert tuple(tick.get_text() for tick in ticks) == names
