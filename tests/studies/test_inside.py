@@ -11,6 +11,7 @@ import pandas as pd
 import protocol
 import pytest
 import records
+import score
 import train
 from protocol import Job
 from sklearn.metrics import cohen_kappa_score
@@ -32,7 +33,7 @@ def scores_of(confusions):
 
 def test_the_committed_tables_are_those_of_the_first_fold():
     job = Job("cap-wae", 0, 0)
-    record = records.Record(job, inside.HERE / f"{job.name}.npz")
+    record = records.Record(job, score.HERE / f"{job.name}.npz")
     history = recorded("fold-history").drop(columns="recipe").astype(float)
     np.testing.assert_allclose(history, record.history[history.columns].astype(float), rtol=1e-3)
 

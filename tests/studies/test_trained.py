@@ -120,6 +120,19 @@ def test_a_claim_has_no_verdict_while_an_arm_or_the_control_lacks_a_fold(folder,
     assert len(rows) == 13 and rows.query("new == 'cap-wae'")["folds"].item() == 0
 
 
+def test_one_epoch_stands_in_for_a_whole_repeat_in_fig_3a(folder, tmp_path):
+    for fold in (0, 1):
+        job = Job(protocol.ONE_EPOCH, 1, fold)
+        train.record(job, tmp_path / "runs", tmp_path / "short", math.inf, TINY | {"epochs": 1})
+        shutil.copy(folder / f"{Job('joint', 0, fold).name}.npz", tmp_path / "short/folds")
+    short, whole = (
+        pd.DataFrame(score.difficulties(records.Scale("folds", each)))
+        for each in (tmp_path / "short", folder)
+    )
+    assert job.settings["epochs"] == 1 and short["value"].notna().all()
+    pd.testing.assert_frame_equal(short, whole)
+
+
 def test_one_fold_is_enough_to_describe_and_no_table_names_an_eye(folder, tmp_path):
     read = scored(folder, lambda job: (job.seed, job.fold) == (0, 0), tmp_path)
     stored = np.load(folder / "folds/joint-seed-0-fold-0.npz")

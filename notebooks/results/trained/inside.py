@@ -1,7 +1,7 @@
 """What CAP-WAE learned, as tables for lesson 08 that name no photograph.
 
 `score.py` writes paper-*.csv once the VGG16 run is recorded. Until then the lesson reads
-fold-*.csv, of the first run in folds, which `python inside.py` writes.
+fold-*.csv, of the first run in folds.
 """
 
 from pathlib import Path
@@ -9,14 +9,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from PIL import Image
-from protocol import AUTOENCODERS, CAP_WAE_ARMS, Job
+from protocol import AUTOENCODERS, CAP_WAE_ARMS
 from records import Record, Scale, eyes
 
 from capkit.evaluation import confusion, grade_order
 from capkit.evaluation.bootstrap import interval
 from capkit.evaluation.scores import weighted_scores
-
-HERE = Path(__file__).parent
 
 
 def about(record: Record) -> pd.DataFrame:
@@ -105,9 +103,10 @@ def write(tables: dict[str, pd.DataFrame], folder: Path, prefix: str) -> None:
         table.to_csv(folder / f"{prefix}-{name}.csv", index=False, float_format="%.4g")
 
 
-def write_fold(record: Record, folder: Path) -> None:
-    tables = {"history": history([record]), "confusions": confusions([record])}
-    write(tables | {"about": about(record)}, folder, "fold")
+def write_fold(scale: Scale, folder: Path) -> None:
+    if first := scale.of("cap-wae")[:1]:
+        tables = {"history": history(first), "confusions": confusions(first)}
+        write(tables | {"about": about(*first)}, folder, "fold")
 
 
 def write_insides(scale: Scale, folder: Path) -> None:
@@ -127,8 +126,3 @@ def write_insides(scale: Scale, folder: Path) -> None:
     write(tables, folder, "paper")
     # What the decoder draws from each grade's mean latent, which is no one's eye.
     Image.fromarray(np.hstack(cap_wae.arrays["decoded"])).save(folder / "paper-decoded.png")
-
-
-if __name__ == "__main__":
-    first = Job("cap-wae", 0, 0)
-    write_fold(Record(first, HERE / f"{first.name}.npz"), HERE.parent)

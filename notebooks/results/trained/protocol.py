@@ -19,6 +19,8 @@ EARLY = 0.2  # the share of a run from which Che et al.'s Fig. 3b is judged
 CAP_WAE_ARMS = ("cap-wae", "balanced-ce")
 CHE_ARMS = ("detach-daw", "joint", "daw", "ce")
 CONTROL = "ce-quarter"
+# Fig. 3a needs a second repeat of `joint`, but only its first epoch, which no later one changes.
+ONE_EPOCH = "joint-one-epoch"
 # For their latents: the rungs of CAP-WAE's Fig. 1b and Fig. 2.
 LATENT_ARMS = ("wae-mmd-as", "wae-mmd", "vae-kl")
 AUTOENCODERS = ("cap-wae", *LATENT_ARMS)
@@ -40,7 +42,7 @@ class Job:
 
     @property
     def recipe(self) -> str:
-        return "ce" if self.arm == CONTROL else self.arm
+        return {CONTROL: "ce", ONE_EPOCH: "joint"}.get(self.arm, self.arm)
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -50,7 +52,7 @@ class Job:
         if self.fold is not None:
             chosen |= IN_FOLDS
             chosen |= {"batch_size": 16} if is_ches else {"patience_fraction": PATIENCE / EPOCHS}
-        return chosen
+        return chosen | ({"epochs": 1} if self.arm == ONE_EPOCH else {})
 
     def data(self) -> capkit.Dataset:
         data = idrid(self.seed, self.fold) if self.fold is not None else idrid()
@@ -73,6 +75,8 @@ def fold_jobs() -> Iterator[Job]:
     for seed in range(REPEATS):
         for fold in range(FOLDS):
             yield from (Job(arm, seed, fold) for arm in (*CAP_WAE_ARMS, *CHE_ARMS, CONTROL))
+        if seed == 0:
+            yield from (Job(ONE_EPOCH, 1, fold) for fold in range(FOLDS))
 
 
 SCALES = {"paper": paper_jobs, "folds": fold_jobs}

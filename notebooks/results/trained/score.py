@@ -13,8 +13,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from inside import write_insides
-from protocol import CLAIMS, CONTROL, EARLY, FOLDS, SCALES, verdict
+from inside import write_fold, write_insides
+from protocol import CLAIMS, CONTROL, EARLY, FOLDS, ONE_EPOCH, SCALES, verdict
 from records import Record, Scale, eyes
 from scipy import stats
 
@@ -71,7 +71,7 @@ def gains(scale: Scale) -> Iterator[dict]:
             where = (seeds, claim.part, claim.task, score)
             gain = scale.scores(claim.new, *where) - scale.scores(claim.old, *where)
             row |= scale.summary(gain, claim.part)
-        yield row | progress(scale, claim.part, claim.new, claim.old)
+        yield row | progress(scale, claim.part, scale.of(claim.new, claim.old))
 
 
 def trends(scale: Scale) -> Iterator[dict]:
@@ -89,7 +89,7 @@ def trends(scale: Scale) -> Iterator[dict]:
         if seeds:
             values = change("joint", part, score) - (change(old, part, score) if old else 0)
             row |= scale.summary(sign * values, part)
-        yield row | progress(scale, part, "joint", "ce")
+        yield row | progress(scale, part, scale.of("joint", "ce"))
 
 
 def first_epoch(records: list[Record], task: str) -> pd.Series:
@@ -100,7 +100,9 @@ def first_epoch(records: list[Record], task: str) -> pd.Series:
 
 def difficulties(scale: Scale) -> Iterator[dict]:
     """Che et al.'s Fig. 3a. Eyes differ if two runs find the same eyes of a grade hard."""
-    repeats, known = [scale.repeats["joint", seed] for seed in scale.seeds("joint")], eyes("train")
+    arms, known = (ONE_EPOCH, "joint"), eyes("train")
+    repeats = {seed: scale.repeats[arm, seed] for arm in arms for seed in scale.seeds(arm)}.values()
+    first_epochs = list({(r.job.seed, r.job.fold): r for a in arms for r in scale.of(a)}.values())
     p_t = {task: [first_epoch(repeat, task) for repeat in repeats] for task in ("dr", "dme")}
 
     def mean(values: pd.Series) -> np.ndarray:
@@ -111,7 +113,7 @@ def difficulties(scale: Scale) -> Iterator[dict]:
     if repeats:
         gaps = np.stack([mean(dme - dr) for dr, dme in zip(*p_t.values(), strict=True)])
         row |= scale.summary(gaps, "home")
-    yield about | row | progress(scale, "train", "joint")
+    yield about | row | progress(scale, "train", first_epochs)
     for task, each in p_t.items():
         row = {"claim": "Eyes differ in difficulty", "task": task, "score": "correlation of p_t"}
         if len(repeats) > 1:
@@ -120,16 +122,15 @@ def difficulties(scale: Scale) -> Iterator[dict]:
             pairs = zip(own, own[1:] + own[:1], strict=True)
             alike = np.stack([mean(a * b) / np.sqrt(mean(a * a) * mean(b * b)) for a, b in pairs])
             row |= scale.summary(alike, "home")
-        yield about | row | progress(scale, "train", "joint", repeats=2)
+        yield about | row | progress(scale, "train", first_epochs, repeats=2)
 
 
 def eyes_in(records: list[Record], part: str) -> int:
     return len({name for record in records for name in record.arrays[f"{part}/photographs"]})
 
 
-def progress(scale: Scale, part: str, *arms: str, repeats: int = 1) -> dict[str, int]:
-    """How many folds a claim needs, how many of those all its arms have, and on how many eyes."""
-    records = scale.of(*arms)
+def progress(scale: Scale, part: str, records: list[Record], repeats: int = 1) -> dict[str, int]:
+    """How many folds a claim needs, how many of those its records have, and on how many eyes."""
     row = {"eyes": eyes_in(records, part)}
     if scale.name == "folds":
         fullest = Counter(record.job.seed for record in records).most_common(repeats)
@@ -221,6 +222,7 @@ def main() -> None:
         rows = [{"scale": name} | row for name, scale in scales.items() for row in table(scale)]
         file = given.tables / f"trained-{table.__name__}.csv"
         pd.DataFrame(rows or {"scale": []}).round(4).to_csv(file, index=False)
+    write_fold(scales["folds"], given.tables)
     write_insides(scales["paper"], given.tables)
     print(f"The tables are in {given.tables}.")
 

@@ -74,7 +74,7 @@ class Watcher:
         parts, kept = {}, set()
         if done in (1, self.epochs):
             parts["train"] = "train"
-        if done == 1 and arm == "joint":  # Fig. 3a
+        if done == 1 and self.job.recipe == "joint":  # Fig. 3a
             kept.add("train")
         if self.is_first and arm in ("daw", "ce") and (done == 1 or self.is_due(done, 20)):
             parts["train"] = "train"  # the order in which eyes are learned
