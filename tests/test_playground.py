@@ -6,10 +6,12 @@ import numpy as np
 import pytest
 import torch
 from matplotlib.path import Path
+from scipy.spatial.distance import pdist, squareform
 
 import capkit
 from capkit import explorers
 from capkit.explorers import plane as module
+from capkit.explorers.panels import apart
 from capkit.explorers.plane import MASSES, Choices, Eyes, Plane
 from capkit.explorers.training import Playground
 
@@ -73,6 +75,15 @@ def test_grades_are_shown_by_their_own_numbers(eyes):
     assert [text.get_text() for text in plane.texts if text.get_text().isdigit()] == [*"123"]
     assert [tick.get_text() for tick in bars.get_xticklabels()] == [*"123"]
     assert bars.get_title() == "Soft label for grade 2"
+
+
+@pytest.mark.parametrize("spread", [0, 0.5, 2, 50])
+def test_no_two_badges_overlap_and_a_lone_one_stays_on_its_grade(spread):
+    for centres in spread * np.random.default_rng(0).normal(size=(20, 7, 2)):
+        places = np.array(apart(list(centres), 1))
+        assert pdist(places).min() > 1 - 1e-9
+        lone = (squareform(pdist(centres)) < 1).sum(1) == 1
+        assert np.array_equal(places[lone], centres[lone])
 
 
 def test_a_change_in_mid_run_takes_over_and_the_buttons_do_as_they_say(eyes):

@@ -5,7 +5,7 @@ from capkit.explorers.curriculum import daw, daw_head, schedule
 from capkit.explorers.explorer import Explorer, live_curves
 from capkit.explorers.labels import soft_label_head, soft_labels
 from capkit.explorers.latents import aggd, maoc, mmd
-from capkit.explorers.plane import planes
+from capkit.explorers.panels import planes
 from capkit.explorers.training import playground
 
 __all__ = [

@@ -14,18 +14,8 @@ from capkit import objectives
 from capkit.data.dataset import Dataset
 from capkit.data.scales import own_numbers
 from capkit.explorers.explorer import WIDE, Explorer, Scene, slider
-from capkit.explorers.plane import (
-    STEPS,
-    WEIGHTS,
-    WIDTHS,
-    Choices,
-    Eyes,
-    Plane,
-    chosen,
-    draw_plane,
-    eyes_of,
-    frame,
-)
+from capkit.explorers.panels import draw_plane, frame
+from capkit.explorers.plane import STEPS, WEIGHTS, WIDTHS, Choices, Eyes, Plane, chosen, eyes_of
 from capkit.plots.style import blank_figure, grade_colours, grade_key, label, name_ticks
 
 PRIORS = {"no prior": "none", "KL": "kl", "Gaussian MMD": "gaussian", "AGGD MMD": "aggd"}

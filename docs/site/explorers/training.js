@@ -70,11 +70,28 @@ function paintPlane(canvas, plane, [x, y, reach], small = false) {
   };
   if (contours.length) write(`${percent(plane.data.masses[1])} of the prior`, d3.least(contours[1], (point) => point[1]));
   if (clouds.length) write("dashed: one eye’s cloud", [x, y + 0.92 * reach]);
-  for (const [grade, centre] of d3.sort(plane.centres(), ([grade]) => grade)) {
-    disc(centre, 0.95 * size, colours[grade]);
-    disc(centre, 0.75 * size, named("paper"));
-    write(grade, centre);
-  }
+  const centres = d3.sort(plane.centres(), ([grade]) => grade);
+  const badges = apart(centres.map(([, centre]) => centre), (4 * size * reach) / side);
+  centres.forEach(([, centre], n) => trace([centre, badges[n]], 1));
+  centres.forEach(([grade], n) => {
+    disc(badges[n], 0.95 * size, colours[grade]);
+    disc(badges[n], 0.75 * size, named("paper"));
+    write(grade, badges[n]);
+  });
+}
+
+// Each point that lies within `gap` of another moves aside, each in a direction of its own.
+function apart(points, gap) {
+  const near = ([x, y], others) => others.filter(([a, b]) => Math.hypot(x - a, y - b) < gap).length;
+  const places = [];
+  points.forEach(([x, y], n) => {
+    const angle = (2 * Math.PI * n) / points.length;
+    const at = (steps) => [x - steps * gap * Math.cos(angle), y + steps * gap * Math.sin(angle)];
+    let steps = near([x, y], points) > 1 ? 1 : 0;
+    while (steps && near(at(steps), [...places, ...points])) steps += 0.25;
+    places.push(at(steps));
+  });
+  return places;
 }
 
 // The terms of the loss, in words.
