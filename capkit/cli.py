@@ -17,6 +17,7 @@ import typer
 import capkit
 from capkit.course.lessons import copy_lessons, find_lesson, lessons
 from capkit.utils.messages import memory_advice, unknown_name
+from capkit.utils.storage import lessons_folder
 
 WORDS = {"true": "true", "false": "false", "none": "null"}
 OFFER_NONE = ("augment", "distance")  # as one of their choices
@@ -52,8 +53,13 @@ def lab(context: typer.Context) -> None:
     typer.echo(f"The lessons are in {folder}. Begin with {first.name}.")
     if hasattr(os, "geteuid") and os.geteuid() == 0:  # as in a container; Jupyter would refuse
         options.append("--allow-root")
-    command = [sys.executable, "-m", "jupyterlab", f"--ServerApp.root_dir={folder}", *options]
-    command.append(f"--LabApp.default_url=/lab/tree/{first.name}")
+    # The lessons link to the manual: a copy has it inside, and a checkout has it beside them.
+    root = folder.resolve()
+    if root == lessons_folder().resolve():
+        root = root.parent
+    command = [sys.executable, "-m", "jupyterlab", f"--ServerApp.root_dir={root}", *options]
+    page = (folder.resolve() / first.name).relative_to(root).as_posix()
+    command.append(f"--LabApp.default_url=/lab/tree/{page}")
     if os.name == "posix":  # so that Ctrl-C and signals reach JupyterLab itself
         os.execv(sys.executable, command)
     raise typer.Exit(subprocess.call(command))

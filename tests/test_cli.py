@@ -1,7 +1,9 @@
 import os
+import re
 import subprocess
 import sys
 from contextlib import chdir
+from pathlib import Path
 from typing import get_args
 
 import pytest
@@ -103,6 +105,27 @@ def test_lab_copies_missing_lessons_and_keeps_edited_ones(tmp_path, monkeypatch)
     assert CliRunner().invoke(app, ["lab", str(tmp_path), "--no-browser"]).exit_code == 0
     assert [path.name for path in lessons(tmp_path)] == [path.name for path in lessons()]
     assert edited.read_text() == "my notes" and {"jupyterlab", "--no-browser"} <= set(started)
+
+
+@pytest.mark.parametrize("copied", [True, False])
+def test_every_link_between_the_lessons_and_the_manual_opens_in_lab(copied, tmp_path, monkeypatch):
+    started = []
+    monkeypatch.setattr(os, "execv", lambda *line: None)
+    monkeypatch.setattr(subprocess, "call", lambda line: started.extend(line) or 0)
+    folder = tmp_path if copied else lessons()[0].parent
+    assert CliRunner().invoke(app, ["lab", str(folder)]).exit_code == 0
+    given = dict(word.split("=", 1) for word in started if "=" in word)
+    root = Path(given["--ServerApp.root_dir"])
+    assert (root / given["--LabApp.default_url"].removeprefix("/lab/tree/")).is_file()
+
+    pages = [*lessons(folder), *root.glob("manual/*.md" if copied else "docs/*.md")]
+    links = {
+        (page.parent / link).resolve()
+        for page in pages
+        for link in re.findall(r"\]\(([\w./-]+\.(?:md|ipynb|png))", page.read_text("utf-8"))
+    }
+    assert {"evidence.md", "glossary.md"} <= {link.name for link in links}
+    assert [link for link in links if not (link.is_file() and link.is_relative_to(root))] == []
 
 
 def test_a_name_that_the_console_cannot_spell_stops_nothing(clinic):

@@ -62,6 +62,7 @@ def test_the_wheel_carries_the_lessons_and_trains(tmp_path):
 
     run(site / "bin" / "capkit", "lab", "course", "--version")
     assert [path.name for path in lessons(tmp_path / "course")] == [path.name for path in lessons()]
+    assert (tmp_path / "course/manual/evidence.md").is_file()
     assert not [*site.rglob("assignments")], "the solutions must stay out of the wheel"
     line = ["train", "cap-wae", "--preset", "smoke", "--load", "n=60", "--out", "run"]
     assert "qwk" in run(site / "bin" / "capkit", *line)

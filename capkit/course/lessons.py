@@ -1,6 +1,5 @@
 """Where the lessons are."""
 
-import shutil
 from pathlib import Path
 
 from capkit.utils.messages import unknown_name
@@ -23,12 +22,22 @@ def find_lesson(name: str) -> Path:
 
 
 def copy_lessons(folder: Path) -> list[Path]:
-    """Copy what `folder` lacks, leave a reader's own edits alone, and list its lessons."""
+    """Copy what `folder` lacks, leave a reader's own edits alone, and list its lessons.
+
+    JupyterLab opens nothing above its folder, so the manual goes inside, and the links follow it.
+    """
     home = lessons_folder()
+    if folder.resolve() == home.resolve():
+        return lessons(folder)
     beside = [*home.glob("*.md"), *home.glob("figures/*.png"), *home.glob("results/*.*")]
-    for source in [*lessons(), *beside]:
-        target = folder / source.relative_to(home)
+    targets = {source: folder / source.relative_to(home) for source in [*lessons(), *beside]}
+    targets |= {page: folder / "manual" / page.name for page in home.parent.glob("docs/*.md")}
+    for source, target in targets.items():
         if not target.exists():
+            content = source.read_bytes()
+            if source.suffix in (".ipynb", ".md"):
+                content = content.replace(b"](../docs/", b"](manual/")
+                content = content.replace(b"](../notebooks/", b"](../")
             target.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(source, target)
+            target.write_bytes(content)
     return lessons(folder)

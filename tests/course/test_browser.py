@@ -129,6 +129,34 @@ def test_sliders_move_the_picture_and_a_reopened_lesson_keeps_it(lab, page, tmp_
     page.screenshot(path=tmp_path / "reopened.png")
 
 
+PLAYGROUND = """import capkit
+playground = capkit.explorers.playground(capkit.load("simulated", n=60), preset="smoke")
+playground"""
+
+
+def test_the_playground_trains_between_cells_and_obeys_its_buttons(lab, page, tmp_path):
+    expect.set_options(timeout=PATIENCE)
+    page.goto(lab("02", PLAYGROUND, alone=True))
+    page.get_by_text("| Idle").wait_for()
+    command(page, "Run", "runmenu:run-all")
+    live, still = page.locator("[class*=capkit-live]"), page.locator("[class^=capkit-still] img")
+    play, pause = (live.get_by_role("button", name=name) for name in ("Play", "Pause"))
+
+    live.get_by_role("button", name="KL").click()
+    pause.click()
+    expect(still).to_have_attribute("alt", re.compile("^KL"))
+    paused = still.get_attribute("src")
+    live.get_by_role("button", name="Step").click()
+    expect(still).not_to_have_attribute("src", paused)
+
+    play.click()
+    pause.wait_for()
+    live.get_by_label("MAOC").uncheck()  # in mid-run
+    expect(still).to_have_attribute("alt", re.compile("^KL.*regression$"))
+    play.wait_for()
+    page.screenshot(path=tmp_path / "playground.png")
+
+
 # An explorer whose redraw, like the cell after it, lasts until the test makes a file.
 HELD = """import os, time
 from capkit.explorers.explorer import Explorer, Scene, slider

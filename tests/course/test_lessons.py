@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 import capkit
 from capkit.cli import app
-from capkit.course.lessons import copy_lessons, find_lesson, lessons
+from capkit.course.lessons import find_lesson, lessons
 from capkit.course.runner import run_lesson
 
 SMOKE = {"DATA": "simulated", "PRESET": "smoke", "SEED": 0}
@@ -59,15 +59,6 @@ def test_each_check_is_given_wrong_answers(lesson):
     checked = {number for number, code in enumerate(exercises, 1) if "choose(" not in code}
     listed = {number for number, answers in wrong_answers(lesson).items() if answers}
     assert checked <= listed <= set(range(1, len(exercises) + 1))
-
-
-@each_lesson
-def test_its_figures_and_glossary_are_copied_with_it(lesson, tmp_path):
-    copy_lessons(tmp_path)
-    prose = [cell.source for cell in nbformat.read(lesson, 4).cells if cell.cell_type == "markdown"]
-    links = re.findall(r"\]\((figures/[^)]+|glossary\.md)", "\n".join(prose))
-    for link in ["glossary.md", "figures/cap_wae.png", *links]:
-        assert (tmp_path / link).is_file()
 
 
 @each_lesson
