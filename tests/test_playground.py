@@ -74,7 +74,7 @@ def test_grades_are_shown_by_their_own_numbers(eyes):
     plane, _, bars = playground._scene.figure.axes
     assert [text.get_text() for text in plane.texts if text.get_text().isdigit()] == [*"123"]
     assert [tick.get_text() for tick in bars.get_xticklabels()] == [*"123"]
-    assert bars.get_title() == "Soft label for grade 2"
+    assert bars.get_xlabel() == "Soft label for grade 2"
 
 
 @pytest.mark.parametrize("spread", [0, 0.5, 2, 50])

@@ -28,6 +28,7 @@ from scipy.stats import rankdata
 from capkit.plots import curves
 from capkit.plots.style import SERIES, name_ticks
 
+Pixels = Any  # what a canvas copies and restores
 HEADING_INCHES = 0.3
 WIDE: dict[str, Any] = {"style": {"description_width": "initial"}}  # cuts no control's name short
 NOTE = "This is a still picture. To get its sliders, run the notebook down to this cell."
@@ -98,7 +99,7 @@ class Explorer(ipywidgets.VBox):
         self._heading = _make_heading(scene.figure)
         # Laying out axes and their text is most of the work, so it is done once.
         self._canvas.draw()
-        self._background = self._canvas.copy_from_bbox(scene.figure.bbox)
+        self._blank = self._canvas.copy_from_bbox(scene.figure.bbox)
         self._fixed = {artist for axis in scene.figure.axes for artist in axis.get_children()}
         self.image = ipywidgets.Image(format="png", layout={"object_fit": "contain"})
         self.image.layout.width = f"{scene.figure.bbox.width:.0f}px"
@@ -119,30 +120,33 @@ class Explorer(ipywidgets.VBox):
             raise
 
     def _draw(self) -> None:
+        self._finished = self._picture()
+        self._publish()
+
+    def _picture(self) -> Pixels:
         values = {name: control.value for name, control in self.controls.items()}
+        heading = ",   ".join(_stated(*each) for each in self.controls.items())
+        return self._paint(self._blank, lambda: self._scene.draw(**values), heading)
+
+    def _paint(self, under: Pixels, draw: Callable, heading: str = "") -> Pixels:
+        """Lay what `draw` adds to the axes, and a heading, over the pixels `under`."""
         figure = self._scene.figure
         for axis in figure.axes:
             axis.containers.clear()
             for artist in set(axis.get_children()) - self._fixed:
                 artist.remove()
-        self._scene.draw(**values)
-        self._canvas.restore_region(self._background)
+        draw()
+        self._canvas.restore_region(under)
         for axis in figure.axes:
             for artist in sorted(axis.get_children(), key=lambda artist: artist.get_zorder()):
                 if artist not in self._fixed:
                     axis.draw_artist(artist)
-        self._state_values()
-        self._finished = self._canvas.copy_from_bbox(figure.bbox)
-        self._publish()
-
-    def _state_values(self) -> None:
-        self._write_heading(",   ".join(_stated(*each) for each in self.controls.items()))
-
-    def _write_heading(self, words: str) -> None:
-        # A letter is about 0.6 of its size wide, so a long heading shrinks to fit.
-        size = min(10.5, 72 * self._scene.figure.get_figwidth() / (0.6 * max(len(words), 1)))
-        self._heading.set(text=words, size=size)
-        self._scene.figure.draw_artist(self._heading)
+        if heading:
+            # A letter is about 0.6 of its size wide, so a long heading shrinks to fit.
+            size = min(10.5, 72 * figure.get_figwidth() / (0.6 * len(heading)))
+            self._heading.set(text=heading, size=size)
+            figure.draw_artist(self._heading)
+        return self._canvas.copy_from_bbox(figure.bbox)
 
     def _is_moving(self) -> bool:
         """Whether another picture follows at once, so that this one need not be saved."""

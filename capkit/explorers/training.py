@@ -7,13 +7,12 @@ from typing import Any
 import ipywidgets
 import numpy as np
 import torch
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from capkit import objectives
 from capkit.data.dataset import Dataset
 from capkit.data.scales import own_numbers
-from capkit.explorers.explorer import WIDE, Explorer, Scene, slider
+from capkit.explorers.explorer import WIDE, Explorer, Pixels, Scene, slider
 from capkit.explorers.panels import draw_plane, frame
 from capkit.explorers.plane import STEPS, WEIGHTS, WIDTHS, Choices, Eyes, Plane, chosen, eyes_of
 from capkit.plots.style import blank_figure, grade_colours, grade_key, label, name_ticks
@@ -39,7 +38,6 @@ class Playground(Explorer):
         self.before: Plane | None = None
         self._view_now = self.plane.view()
         self._sides_show: Plane | None = None
-        self._blank: Any = None  # the background without the sides
         self._timer: asyncio.Handle | None = None
 
         figure = blank_figure(7.6, 5.4)
@@ -52,7 +50,7 @@ class Playground(Explorer):
         size, numbers = len(eyes.names), own_numbers(eyes.names)
         title = f"Soft label for grade {numbers[size // 2]}"
         name_ticks(self._axes["L"].xaxis, numbers)
-        label(self._axes["L"], title, yticks=[], xlim=(-0.6, size - 0.4))
+        label(self._axes["L"], x=title, yticks=[], xlim=(-0.6, size - 0.4))
         self._axes["L"].set_ylim(0, 1)
         self._axes["L"].spines[["left", "top", "right"]].set_visible(False)
         grade_key(figure, eyes.names)
@@ -127,20 +125,21 @@ class Playground(Explorer):
     def _is_moving(self) -> bool:
         return self._timer is not None
 
-    def _state_values(self) -> None:
-        """`_draw_sides` has done it."""
+    def _picture(self) -> Pixels:
+        if self._sides_show is not self.plane:  # they stand still during a run
+            heading = ", ".join(in_use(self.plane.choices))
+            self._sides = self._paint(self._blank, self._draw_sides, heading)
+            self._sides_show = self.plane
+        return self._paint(self._sides, self._draw_scene)
 
-    def _draw_scene(self, **_: Any) -> None:
+    def _draw_scene(self) -> None:
         plane, axis = self.plane, self._axes["P"]
         self._view_now += (plane.view() - self._view_now) * (EASING if self._timer else 1)
         # Text is the slowest thing to draw, so most of it waits until the plane stands still.
         draw_plane(axis, plane, self._view_now, labelled=not self._timer)
         _write(axis, f"step {plane.steps} of {STEPS}" + ("" if self._timer else _read(plane)))
-        if self._sides_show is not plane:
-            self._draw_sides()
 
     def _draw_sides(self) -> None:
-        """They stand still during a run, so they are painted into the background once."""
         small, bars, choices = self._axes["B"], self._axes["L"], self.plane.choices
         if self.before:
             draw_plane(small, self.before, self.before.view(), labelled=False, small=True)
@@ -157,16 +156,6 @@ class Playground(Explorer):
             bars.bar(range(size), shares.numpy(), color=grade_colours(size))
         else:
             _write(bars, "switched off", 0.5)
-        if self._blank is None:
-            self._blank = self._background
-        self._canvas.restore_region(self._blank)
-        self._write_heading(", ".join(in_use(choices)))
-        for axis in (small, bars):
-            for artist in sorted(set(axis.get_children()) - self._fixed, key=Artist.get_zorder):
-                axis.draw_artist(artist)
-                artist.remove()
-        self._background = self._canvas.copy_from_bbox(self._scene.figure.bbox)
-        self._sides_show = self.plane
 
 
 def _read(plane: Plane) -> str:

@@ -129,9 +129,9 @@ def test_sliders_move_the_picture_and_a_reopened_lesson_keeps_it(lab, page, tmp_
     page.screenshot(path=tmp_path / "reopened.png")
 
 
-PLAYGROUND = """import capkit
-playground = capkit.explorers.playground(capkit.load("simulated", n=60), preset="smoke")
-playground"""
+PLAYGROUND = """import capkit.explorers.training
+capkit.explorers.training.STEPS_A_FRAME = 2  # so that a click surely comes before the end
+capkit.explorers.playground(capkit.load("simulated", n=60), preset="smoke")"""
 
 
 def test_the_playground_trains_between_cells_and_obeys_its_buttons(lab, page, tmp_path):
