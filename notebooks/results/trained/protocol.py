@@ -64,6 +64,11 @@ class Job:
         return replace(data, table=table.drop(train.index[left_out]).reset_index(drop=True))
 
 
+def first_epochs(count: int) -> dict[str, Any]:
+    """Settings that end `cap-wae`'s `paper` preset early, and change none of the epochs before."""
+    return {"epochs": count, "patience_fraction": PATIENCE / count, "warmup_fraction": 10 / count}
+
+
 def paper_jobs() -> Iterator[Job]:
     """Che et al.'s runs take ten to thirty times as long as CAP-WAE's, so they have one seed."""
     yield from (Job(arm, 0) for arm in (*CAP_WAE_ARMS, *CHE_ARMS, *LATENT_ARMS))

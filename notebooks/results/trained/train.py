@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import torch
-from protocol import AUTOENCODERS, EARLY, SCALES, Job, other_clinic
+from protocol import AUTOENCODERS, EARLY, SCALES, Job, first_epochs, other_clinic
 from sklearn.decomposition import PCA
 
 import capkit
@@ -175,18 +175,24 @@ def main() -> None:
     parser.add_argument("--workers", type=int, default=1, help="runs at once, for a large GPU")
     parser.add_argument("--minutes", type=float, default=np.inf, help="then save, and stop")
     parser.add_argument("--rehearse", type=json.loads, default={}, help="settings, as JSON")
+    parser.add_argument("--stop-after", type=int, help="epochs of cap-wae's preset, for a CPU")
     given = parser.parse_args()
     if given.rehearse and given.records == parser.get_default("records"):
         parser.error("A rehearsal needs its own --records.")
     deadline = time.time() + 60 * given.minutes
     jobs = [job for scale in given.scales for job in SCALES[scale]()]
     jobs = [job for job in jobs if job.arm in (given.arms or [job.arm])]
+    overrides = given.rehearse
+    if given.stop_after is not None:
+        if given.scales != ["paper"] or given.arms != ["cap-wae"] or given.stop_after <= 10:
+            parser.error("--stop-after needs `paper --arms cap-wae`, and more than 10 epochs.")
+        jobs, overrides = jobs[:1], overrides | first_epochs(given.stop_after)
     jobs = [job for job in jobs if not (given.records / f"{job.name}.npz").exists()]
 
     threads = max(1, torch.get_num_threads() // given.workers)
     spawn, left = multiprocessing.get_context("spawn"), 0  # CUDA cannot be forked
     with ProcessPoolExecutor(given.workers, spawn, torch.set_num_threads, (threads,)) as pool:
-        places = (given.runs, given.records, deadline, given.rehearse)
+        places = (given.runs, given.records, deadline, overrides)
         work = {pool.submit(record, job, *places): job for job in jobs}
         for done in as_completed(work):
             error = done.exception()
