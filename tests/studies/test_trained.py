@@ -218,6 +218,23 @@ def test_every_job_trains_every_layer_with_its_papers_optimiser(scale):
             assert (chosen.keep, round(chosen.patience_fraction * chosen.epochs)) == ("best", 7)
 
 
+def test_stopping_the_preset_early_changes_none_of_its_first_epochs():
+    data, seen = capkit.load("simulated", n=30), []
+    small = {"encoder": "tiny", "size": 32, "latent_dim": 16, "decoder_width": 8, "progress": False}
+
+    def stop_after_twenty(history):
+        seen.append(pd.DataFrame(history))
+        if len(history) == 20:
+            raise TimeoutError
+
+    with pytest.raises(TimeoutError):
+        capkit.train("cap-wae", data, preset="paper", on_epoch=stop_after_twenty, **small)
+    short = capkit.train("cap-wae", data, preset="paper", **small, **protocol.first_epochs(20))
+    assert short.history["lr"].nunique() > 1 and short.history["mmd"].first_valid_index() == 10
+    columns = ["lr", "loss", "mmd", "val_qwk"]
+    pd.testing.assert_frame_equal(short.history[columns], seen[-1][columns])
+
+
 def test_no_verdict_goes_against_a_paper_unless_the_control_was_found():
     intervals = [(-0.2, -0.1), (0.01, 0.04), (0.01, 0.2), (-0.1, 0.1)]
     found = {can: [verdict(*each, 0.05, can) for each in intervals] for can in (True, False)}
