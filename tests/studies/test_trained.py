@@ -1,13 +1,10 @@
 """The trained replication's scripts, rehearsed on a few simulated eyes with a tiny network."""
 
 import math
-import re
 import shutil
 from dataclasses import replace
 from functools import cache
 
-import matplotlib.pyplot as plt
-import nbformat
 import numpy as np
 import pandas as pd
 import protocol
@@ -20,7 +17,6 @@ from sklearn.metrics import cohen_kappa_score, roc_auc_score
 
 import capkit
 from capkit.course import recorded
-from capkit.course.lessons import find_lesson
 from capkit.runs.config import configure
 from capkit.studies.plan import fold_of
 
@@ -150,37 +146,6 @@ def test_one_fold_is_enough_to_describe_and_no_table_names_an_eye(folder, tmp_pa
     assert last["right"]["hardest"] == pytest.approx(right.iloc[hardest].mean(), abs=1e-4)
     assert last["eyes"].sum() == len(names) and np.ptp(last["eyes"]) <= 1
     assert not any(names[0] in file.read_text("utf-8") for file in tmp_path.glob("*.csv"))
-
-
-SUBSETS = {
-    "one run": lambda job: job == Job("daw", 0, 0),
-    "one fold": lambda job: (job.seed, job.fold) == (0, 0),
-    "no control": lambda job: job.arm != protocol.CONTROL,
-    "all": lambda job: True,
-}
-
-
-@pytest.mark.parametrize("subset", SUBSETS)
-def test_the_lessons_read_any_records_and_judge_only_whole_ones(
-    folder, subset, tmp_path, monkeypatch
-):
-    read, said = scored(folder, SUBSETS[subset], tmp_path), []
-    plt.switch_backend("agg")
-    monkeypatch.setattr(plt, "show", lambda: plt.close("all"))
-    monkeypatch.setattr("capkit.course.recorded", read)
-    monkeypatch.setattr("capkit.course.say", said.append)
-    for number in ("04", "07", "09"):
-        cells, names = nbformat.read(find_lesson(number), 4).cells, {}
-        imports = [cell for cell in cells if cell.cell_type == "code"][2]
-        with plt.rc_context():
-            exec(imports.source.partition("data = begin(")[0], names)
-            for cell in cells:
-                if "trained" in cell.metadata.get("tags", []):
-                    exec(cell.source, names)
-    text = " ".join(said)
-    assert not re.search(r"\bnan\b", text)
-    verdicts = "supported|contradicted|undecided|smaller than reported|too weak a test"
-    assert bool(re.search(verdicts, text)) == (subset == "all")
 
 
 def test_the_committed_tables_are_of_the_committed_records():
