@@ -1,7 +1,7 @@
 """What CAP-WAE learned, as tables for lesson 08 that name no photograph.
 
-`score.py` writes paper-*.csv once the VGG16 run is recorded. Until then the lesson reads
-fold-*.csv, of the first run in folds.
+The lesson reads paper-*.csv, of the VGG16 run. An earlier release's lesson reads fold-*.csv, of the
+first run in folds.
 """
 
 from pathlib import Path
