@@ -58,8 +58,9 @@ def latents(records: list[Record]) -> pd.DataFrame:
             components = arrays[f"components/{when}"].astype(float)
             values = np.column_stack([components[:, :2], arrays[f"coordinates/{when}"][:, :2]])
             table = pd.DataFrame(values, columns=["pc1", "pc2", "z0", "z1"])
-            for name in ("pc1", "pc2"):  # a component's sign is arbitrary
-                table[name] *= np.sign(table[name].corr(rows["grade"]))
+            # A component's sign is arbitrary: put disease on the right, and both ends at the top.
+            for name, rises in {"pc1": rows["grade"], "pc2": (rows["grade"] - 2).abs()}.items():
+                table[name] *= np.sign(table[name].corr(rises))
             epoch = record.facts["kept_epoch"] if when == "kept" else int(when)
             which = {"recipe": record.job.arm, "epoch": epoch, "kept": when == "kept"}
             tables.append(pd.concat([pd.DataFrame(which, rows.index), rows, table], axis=1))
