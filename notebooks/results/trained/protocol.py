@@ -12,6 +12,7 @@ from capkit.data.splits import hold_out
 
 FOLDS, REPEATS = 5, 5
 PATIENCE = 7  # CAP-WAE §4.2 counts it in epochs, so a shorter run does not shorten it
+WARMUP = 10  # epochs of the `paper` preset before its prior is fitted
 EPOCHS = 20
 IN_FOLDS = {"encoder": "resnet18.tv_in1k", "size": 128, "epochs": EPOCHS}
 EARLY = 0.2  # the share of a run from which Che et al.'s Fig. 3b is judged
@@ -66,7 +67,11 @@ class Job:
 
 def first_epochs(count: int) -> dict[str, Any]:
     """Settings that end `cap-wae`'s `paper` preset early, and change none of the epochs before."""
-    return {"epochs": count, "patience_fraction": PATIENCE / count, "warmup_fraction": 10 / count}
+    return {
+        "epochs": count,
+        "patience_fraction": PATIENCE / count,
+        "warmup_fraction": WARMUP / count,
+    }
 
 
 def paper_jobs() -> Iterator[Job]:

@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import torch
-from protocol import AUTOENCODERS, EARLY, SCALES, Job, first_epochs, other_clinic
+from protocol import AUTOENCODERS, EARLY, SCALES, WARMUP, Job, first_epochs, other_clinic
 from sklearn.decomposition import PCA
 
 import capkit
@@ -184,8 +184,8 @@ def main() -> None:
     jobs = [job for job in jobs if job.arm in (given.arms or [job.arm])]
     overrides = given.rehearse
     if given.stop_after is not None:
-        if given.scales != ["paper"] or given.arms != ["cap-wae"] or given.stop_after <= 10:
-            parser.error("--stop-after needs `paper --arms cap-wae`, and more than 10 epochs.")
+        if given.scales != ["paper"] or given.arms != ["cap-wae"] or given.stop_after <= WARMUP:
+            parser.error(f"--stop-after needs `paper --arms cap-wae`, and over {WARMUP} epochs.")
         jobs, overrides = jobs[:1], overrides | first_epochs(given.stop_after)
     jobs = [job for job in jobs if not (given.records / f"{job.name}.npz").exists()]
 
