@@ -289,7 +289,8 @@ def test_it_installs_capkit_as_the_lessons_do(name):
 
 def test_capkit_lab_copies_no_assignment(tmp_path):
     copy_lessons(tmp_path)
-    assert not [path for path in tmp_path.rglob("*.*") if b"BEGIN SOLUTION" in path.read_bytes()]
+    marked = [path.name for path in tmp_path.rglob("*.*") if b"BEGIN SOLUTION" in path.read_bytes()]
+    assert marked == ["teaching.md"]  # which tells a lecturer what the marker is
 
 
 @pytest.fixture
