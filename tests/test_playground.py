@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 import torch
 from matplotlib.path import Path
-from scipy.spatial.distance import pdist, squareform
 
 import capkit
 from capkit import explorers
 from capkit.explorers import plane as module
-from capkit.explorers.panels import apart
+from capkit.explorers.panels import draw_plane
 from capkit.explorers.plane import MASSES, Choices, Eyes, Plane
 from capkit.explorers.training import Playground
+from capkit.plots.style import panels
 
 STEPS = 20
 
@@ -77,13 +77,12 @@ def test_grades_are_shown_by_their_own_numbers(eyes):
     assert bars.get_xlabel() == "Soft label for grade 2"
 
 
-@pytest.mark.parametrize("spread", [0, 0.5, 2, 50])
-def test_no_two_badges_overlap_and_a_lone_one_stays_on_its_grade(spread):
-    for centres in spread * np.random.default_rng(0).normal(size=(20, 7, 2)):
-        places = np.array(apart(list(centres), 1))
-        assert pdist(places).min() > 1 - 1e-9
-        lone = (squareform(pdist(centres)) < 1).sum(1) == 1
-        assert np.array_equal(places[lone], centres[lone])
+def test_a_grade_is_numbered_on_its_centre_unless_another_lies_there_too(eyes):
+    plane, (_, (axis,)) = Plane(eyes, Choices(), 0), panels()
+    plane.outputs["latent"] = torch.tensor([[0.0, 0.0], [0.1, 0.0], [2.0, 1.0]])[eyes.grades]
+    draw_plane(axis, plane, np.array([0, 0, 3]))
+    numbers = {text.get_text(): text.get_position() for text in axis.texts}
+    assert numbers == {"2": (2, 1)}
 
 
 def test_a_change_in_mid_run_takes_over_and_the_buttons_do_as_they_say(eyes):

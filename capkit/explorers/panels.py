@@ -17,7 +17,7 @@ from capkit.data.scales import own_numbers
 from capkit.explorers.plane import MASSES, Plane, chosen, eyes_of
 from capkit.plots.style import DOTS, GREY, grade_colours, grade_key, label, panels
 
-BADGE = 0.075  # the room that a grade's number needs, as a share of the panel's side
+BADGE = 0.06  # the room that a grade's number needs, as a share of the panel's side
 
 
 class Backdrop(Artist):
@@ -69,25 +69,12 @@ def draw_plane(
     if clouds:
         axis.text(0.03, 0.97, "dashed: one eye's cloud", va="top", transform=axis.transAxes)
     numbers, centres = own_numbers(plane.eyes.names), plane.centres()
-    places = apart([centre.numpy() for centre in centres.values()], BADGE * (right - left))
-    for (grade, centre), (x, y) in zip(centres.items(), places, strict=True):
-        ring = {"boxstyle": "circle,pad=0.2", "fc": "white", "ec": colours[grade], "lw": 2}
-        axis.add_line(Line2D([centre[0], x], [centre[1], y], color="black", lw=0.7, zorder=4))
-        axis.text(x, y, str(numbers[grade]), ha="center", va="center", bbox=ring, zorder=5)
-
-
-def apart(points: list[np.ndarray], gap: float) -> list[np.ndarray]:
-    """Each point that lies within `gap` of another moves aside, each in a direction of its own."""
-    places: list[np.ndarray] = []
-    for number, point in enumerate(points):
-        if sum(np.linalg.norm(point - other) < gap for other in points) > 1:
-            angle = 2 * np.pi * number / len(points)
-            step = gap * np.array([-np.cos(angle), np.sin(angle)])
-            point = point + step
-            while any(np.linalg.norm(point - other) < gap for other in places + points):
-                point = point + step / 4
-        places.append(point)
-    return places
+    for grade, centre in centres.items():
+        # Where grades run together, numbers would hide each other and the dots.
+        if sum(centre.dist(other) < BADGE * (right - left) for other in centres.values()) == 1:
+            ring = {"boxstyle": "circle,pad=0.2", "fc": "white", "ec": colours[grade], "lw": 2}
+            x, y = centre.tolist()
+            axis.text(x, y, str(numbers[grade]), ha="center", va="center", bbox=ring, zorder=5)
 
 
 def frame(axis: Axes) -> None:

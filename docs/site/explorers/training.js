@@ -70,28 +70,15 @@ function paintPlane(canvas, plane, [x, y, reach], small = false) {
   };
   if (contours.length) write(`${percent(plane.data.masses[1])} of the prior`, d3.least(contours[1], (point) => point[1]));
   if (clouds.length) write("dashed: one eye’s cloud", [x, y + 0.92 * reach]);
-  const centres = d3.sort(plane.centres(), ([grade]) => grade);
-  const badges = apart(centres.map(([, centre]) => centre), (4 * size * reach) / side);
-  centres.forEach(([, centre], n) => trace([centre, badges[n]], 1));
-  centres.forEach(([grade], n) => {
-    disc(badges[n], 0.95 * size, colours[grade]);
-    disc(badges[n], 0.75 * size, named("paper"));
-    write(grade, badges[n]);
-  });
-}
-
-// Each point that lies within `gap` of another moves aside, each in a direction of its own.
-function apart(points, gap) {
-  const near = ([x, y], others) => others.filter(([a, b]) => Math.hypot(x - a, y - b) < gap).length;
-  const places = [];
-  points.forEach(([x, y], n) => {
-    const angle = (2 * Math.PI * n) / points.length;
-    const at = (steps) => [x - steps * gap * Math.cos(angle), y + steps * gap * Math.sin(angle)];
-    let steps = near([x, y], points) > 1 ? 1 : 0;
-    while (steps && near(at(steps), [...places, ...points])) steps += 0.25;
-    places.push(at(steps));
-  });
-  return places;
+  const centres = [...plane.centres()];
+  const room = (3.6 * size * reach) / side;
+  for (const [grade, centre] of centres) {
+    // Where grades run together, numbers would hide each other and the dots.
+    if (centres.filter(([, [a, b]]) => Math.hypot(centre[0] - a, centre[1] - b) < room).length > 1) continue;
+    disc(centre, 0.95 * size, colours[grade]);
+    disc(centre, 0.75 * size, named("paper"));
+    write(grade, centre);
+  }
 }
 
 // The terms of the loss, in words.
@@ -164,7 +151,8 @@ function mountPlayground(element, data) {
   const root = d3.create("div").attr("class", "playground");
   root.append("p").attr("class", "explorer-note").text(
     `This trains in your browser, on ${data.grades.length} simulated eyes. Each dot is one eye, and each tint is ` +
-      "where the classifier gives that grade. Every change starts again from the same random numbers.",
+      "where the classifier gives that grade. Every change starts again from the same random numbers, " +
+      "which are not the notebook’s.",
   );
   const stage = root.append("div").attr("class", "playground-stage");
   const bar = stage.append("div").attr("class", "playground-bar");
@@ -174,7 +162,7 @@ function mountPlayground(element, data) {
   entries.append("i").attr("class", "dot").style("background", (_, grade) => gradeColour(grade));
   entries.append("span").text(String);
   const form = root.append("form").attr("class", "playground-loss").on("submit", (event) => event.preventDefault());
-  form.append("div").attr("class", "playground-heading").text("The terms of the loss (Eq. 13)");
+  form.append("div").attr("class", "playground-heading").text("The loss (Eq. 13), on one batch");
   const read = addTerms(form, data, { ...data.start, ...JSON.parse(element.dataset.start ?? "{}") });
   const aside = root.append("div").attr("class", "playground-before");
   const earlier = aside.append("canvas").attr("aria-hidden", true).node();
