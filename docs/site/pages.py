@@ -32,6 +32,9 @@ Each one's lesson says what to look for.
 STORED = """<p class="aside">This page shows a stored run, and its explorers work here.
 To run or change the code, open the notebook with
 <a href="../docs/install.html">capkit installed</a>.</p>"""
+# The README's film of the playground gives way to the playground itself.
+FILM = re.compile(r"^!\[.*\]\(figures/playground\.gif\)$", re.MULTILINE)
+LIVE = '<div class="explorer" data-explorer="playground">\n\n\\g<0>\n\n</div>'
 
 
 def write(source: Path, repository: str) -> None:
@@ -59,7 +62,8 @@ def write(source: Path, repository: str) -> None:
         return relinked(text, page, address)
 
     for page in (README, GLOSSARY, *manual):
-        _put(pages[page], text_for(page, page.read_text(encoding="utf-8")))
+        text = FILM.sub(LIVE, page.read_text(encoding="utf-8"))
+        _put(pages[page], text_for(page, text))
 
     gathered: dict[str, str] = {}
     notebooks = {lesson.name: nbformat.read(lesson, as_version=4) for lesson in LESSONS}

@@ -116,9 +116,16 @@ def test_its_draws_follow_the_aggd(network):
         assert stats.kstest(shares, "uniform").pvalue > 0.01
 
 
-@pytest.mark.parametrize(("width", "height"), [(390, 844), (1920, 1080)])
+@pytest.mark.parametrize(
+    ("address", "width", "height"),
+    [
+        ("index.html", 390, 844),
+        ("notebooks/06_cap_wae.html", 390, 844),
+        ("explorers.html#playground", 1920, 1080),
+    ],
+)
 def test_every_control_works_by_keyboard_and_the_plane_stays_in_sight(
-    width, height, browser, site_url
+    address, width, height, browser, site_url
 ):
     # With less motion, each change gives its settled plane at once.
     size, errors = {"width": width, "height": height}, []
@@ -126,7 +133,8 @@ def test_every_control_works_by_keyboard_and_the_plane_stays_in_sight(
     page.set_default_timeout(120_000)
     page.on("pageerror", lambda error: errors.append(error))
     page.on("console", lambda said: said.type in ("error", "warning") and errors.append(said.text))
-    page.goto(f"{site_url}explorers.html#playground")
+    page.goto(site_url + address)
+    page.locator("[data-explorer=playground]").scroll_into_view_if_needed()
     canvas, counter = page.locator(".playground-stage canvas"), page.locator(".playground-counter")
     canvas.scroll_into_view_if_needed()
     page.get_by_text(f"step {STEPS} of {STEPS}", exact=True).wait_for()
