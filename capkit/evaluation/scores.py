@@ -182,8 +182,9 @@ def grade_order(z: ArrayLike, grades: ArrayLike) -> float:
     -------
     float
         Spearman's correlation, over pairs of grades, of the gap in grade with the distance between
-        their means. Grades in order along a line give about 1, and grades in no order about 0.
-        NaN with fewer than three grades.
+        their means. Grades in no order give about 0, and grades evenly spaced along a line 1.
+        Equal gaps tie, so with slightly uneven spacing five grades give 0.95. NaN with fewer than
+        three grades.
 
     Examples
     --------

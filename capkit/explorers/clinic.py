@@ -159,7 +159,7 @@ def screening(found: Screening) -> Explorer:
     curve.plot([0, 1], [0, 1], color=GREY, linestyle=":")
     title = f"ROC curve, AUC {found.scores['value']['auc']:.2f}"
     limits = {"xlim": (-0.03, 1), "ylim": (0, 1.03)}
-    label(curve, title, "well, and referred (1 − specificity)", "sensitivity", **limits)
+    label(curve, title, "1 − specificity", "sensitivity", **limits)
     label(crowd, f"{PEOPLE:,} screened people", xlim=(-0.5, 49.5), ylim=(28, -0.5))
     crowd.set(xticks=[], yticks=[], frame_on=False)
     key(figure, list(OUTCOMES), list(OUTCOMES.values()), marker="s", linestyle="")

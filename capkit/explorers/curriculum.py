@@ -13,7 +13,7 @@ from torch import Tensor
 
 from capkit import objectives
 from capkit.data.dataset import Dataset
-from capkit.explorers.explorer import Explorer, Scene, caption, draw_map, slider
+from capkit.explorers.explorer import WIDE, Explorer, Scene, caption, draw_map, slider
 from capkit.explorers.heads import EPOCHS, Eyes, frozen_eyes, qwk_by_epoch, train_head
 from capkit.plots.style import GREY, SERIES, key, label, panels
 
@@ -114,7 +114,9 @@ def schedule() -> Explorer:
         for p, colour in zip(EXAMPLES.values(), SERIES, strict=False):
             weight_axis.plot(p**gammas, color=colour, linewidth=2)
 
-    epochs = ipywidgets.IntSlider(400, min=10, max=500, step=10, description="epochs")
+    epochs = ipywidgets.IntSlider(
+        400, min=10, max=500, step=10, description="epochs of the fall", **WIDE
+    )
     return Explorer(Scene(figure, draw), **_gammas(), epochs=epochs)
 
 

@@ -171,13 +171,13 @@ def audit(report: "Audit") -> Figure:
         grades_axis, findings_axis = top.subplots(1, 2)
         _draw_strip(strip.subplots(1, 2 * PAIRS + DARKEST), worst, data)
     else:
-        figure = blank_figure(10.5, 3.2)
-        grades_axis, findings_axis = figure.subplots(1, 2)
+        figure = top = blank_figure(10.5, 3.2)
+        grades_axis, findings_axis = top.subplots(1, 2)
     _draw_grades(grades_axis, data, task)
     _draw_findings(findings_axis, report)
     for axis in (grades_axis, findings_axis):
         axis.spines[["top", "right"]].set_visible(False)
-    grade_key(figure, data.grade_names[task])
+    grade_key(top, data.grade_names[task])
     return figure
 
 

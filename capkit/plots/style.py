@@ -14,7 +14,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, SubFigure
 from matplotlib.lines import Line2D
 
 from capkit.data.scales import titles
@@ -124,7 +124,10 @@ def name_ticks(side: Axis, names: Iterable[object], first: float = 0) -> None:
 
 
 def legend(
-    owner: Figure | Axes, handles: Sequence[Artist], names: Iterable[object], **options: Any
+    owner: Figure | SubFigure | Axes,
+    handles: Sequence[Artist],
+    names: Iterable[object],
+    **options: Any,
 ) -> None:
     # Named afterwards, because matplotlib 3.9 drops an entry that begins with an underscore.
     made = owner.legend(handles, [""] * len(handles), frameon=False, **options)
@@ -136,12 +139,14 @@ def line_handles(colours: Iterable[Any], **look: Any) -> list[Line2D]:
     return [Line2D([], [], color=colour, **look) for colour in colours]
 
 
-def key(figure: Figure, names: Sequence[object], colours: Sequence[Any], **look: Any) -> None:
+def key(
+    figure: Figure | SubFigure, names: Sequence[object], colours: Sequence[Any], **look: Any
+) -> None:
     """A legend under the panels, where it hides nothing."""
     handles = line_handles(colours[: len(names)], **look)
-    columns = min(len(names), int(figure.get_figwidth() / 1.5))
+    columns = min(len(names), int(figure.bbox.width / figure.dpi / 1.5))
     legend(figure, handles, names, loc="outside lower center", ncols=columns)
 
 
-def grade_key(figure: Figure, names: Sequence[str]) -> None:
+def grade_key(figure: Figure | SubFigure, names: Sequence[str]) -> None:
     key(figure, titles(names), grade_colours(len(names)), **DOTS)

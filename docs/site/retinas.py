@@ -17,10 +17,10 @@ from capkit.data.readers.published import PUBLISHED
 from capkit.utils.storage import data_home
 
 IDRID = PUBLISHED["idrid"]
-CREDIT = f"""<p class="aside credit">Real retinas, from
+CREDIT = f"""<p class="aside credit">This cell was run again on real retinas, from
 <a href="https://doi.org/10.21227/H25W98">IDRiD</a> ({IDRID.credit}), under
 <a href="https://creativecommons.org/licenses/by/4.0/">CC BY 4.0</a>. The photographs were cropped
-and reduced, and any marks on them are capkit's. Pictures and numbers that do not name their
+and reduced, and any outlines or labels are capkit's. Pictures and numbers that do not name their
 data are from simulated eyes.</p>"""
 # What a stored run prints of its data, and what is true of its page once it has real retinas.
 NONE_REAL, SOME_REAL = "No real eye is shown.", "Only the pictures credited to IDRiD are real."

@@ -80,6 +80,17 @@ def test_it_is_committed_executed_on_simulated_eyes_and_fit_for_github(lesson):
             assert "image/png" in cell.outputs[-1].data
 
 
+def test_the_sites_recorded_explorers_are_of_the_stored_runs():
+    mistakes, screening = (
+        json.loads((find_lesson("0").parent / f"results/grids/{name}.json").read_text("utf-8"))
+        for name in ("mistakes", "screening")
+    )
+    answers = [(max(row["probabilities"]), row) for row in mistakes["rows"]]
+    surest = max(top for top, row in answers if row["probabilities"][row["truth"]] < top)
+    assert f"a probability of {surest:.0%}." in find_lesson("10").read_text("utf-8")
+    assert f"threshold = {screening['threshold']:.3f}," in find_lesson("11").read_text("utf-8")
+
+
 @pytest.mark.parametrize(
     ("setting", "named"),
     [("PRESTE=smoke", "'PRESTE'. Did you mean"), ("PRESET=smok", "PRESET 'smok'")],

@@ -33,7 +33,7 @@ scenes.mistakes = ({ rows, names, split, lesions, photographs_a_cell }) => {
 };
 
 scenes.screening = ({ rows, roc, auc, people, outcomes }) => {
-  const axes = { x: axis("well, and referred (1 − specificity)", [-0.03, 1.03]), y: axis("sensitivity", [-0.03, 1.03]) };
+  const axes = { x: axis("1 − specificity", [-0.03, 1.03]), y: axis("sensitivity", [-0.03, 1.03]) };
   const trade = panel(`ROC curve, AUC ${fixed(auc, 2)}`, axes, [
     line([[0, 0], [1, 1]], GREY, { strokeWidth: 1, strokeDasharray: "2 3" }),
     line(roc.map(([specificity, sensitivity]) => [1 - specificity, sensitivity]), BLUE),
