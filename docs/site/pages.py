@@ -34,7 +34,7 @@ To run or change the code, open the notebook with
 <a href="../docs/install.html">capkit installed</a>.</p>"""
 # The README's film of the playground gives way to the playground itself.
 FILM = re.compile(r"^!\[.*\]\(figures/playground\.gif\)$", re.MULTILINE)
-LIVE = '<div class="explorer" data-explorer="playground">\n\n\\g<0>\n\n</div>'
+LIVE = '<div class="explorer" data-explorer="playground"><noscript>\n\n\\g<0>\n\n</noscript></div>'
 
 
 def write(source: Path, repository: str) -> None:
