@@ -164,6 +164,8 @@ def configure(
         first = for_loop["start_from"]
         for_loop["start_from"] = getattr(first, "folder", first) or ""
     defaults = _defaults(found, preset, for_loop)
+    if is_ours(found.method) and (defaults | for_method).get("loss") == "daw":
+        defaults["keep"] = "last"  # an earlier epoch would be one from the middle of the curriculum
     values = filled(Settings, {**defaults, **for_loop})
     if values["frozen"]:
         if found.needs_maps:

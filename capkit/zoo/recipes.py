@@ -48,13 +48,24 @@ RECOMMENDED: Values = dict(
 # What `start_from` changes: small steps, so that a few eyes do not undo what many have taught.
 ADAPTING: Values = dict(lr=3e-4)
 
-# Shaik et al. 2025, §4.2
+# Shaik et al. 2025, §4.2, which resizes and normalises the photographs and does not augment them.
 CAP_WAE_PAPER: Values = dict(
-    encoder="vgg16.tv_in1k", epochs=100, batch_size=32, lr=1e-4, **CapWae.paper_settings
+    encoder="vgg16.tv_in1k",
+    augment="none",
+    epochs=100,
+    batch_size=32,
+    lr=1e-4,
+    keep="best",
+    **CapWae.paper_settings,
 )
 # Che et al. 2022, §3. Adam is AdamW without decay, and tv_in1k the ImageNet weights of their time.
 DETACH_PAPER: Values = dict(
-    encoder="resnet50.tv_in1k", epochs=500, lr=1e-4, weight_decay=0.0, schedule="constant"
+    encoder="resnet50.tv_in1k",
+    epochs=500,
+    lr=1e-4,
+    weight_decay=0.0,
+    schedule="constant",
+    keep="last",
 )
 LOSS_STUDY_PAPER: Values = {**DETACH_PAPER, "epochs": 1000, "batch_size": 8}
 
@@ -145,7 +156,7 @@ RECIPES = {
     "canet": _both_tasks(CaNet),
     "detach-ce": _both_tasks(detach),
     "detach-daw": _both_tasks(detach, loss="daw"),
-    "detach-daw-cap": _both_tasks(DetachCap),
+    "detach-daw-cap": _both_tasks(DetachCap, keep="last"),
     "recommended": Recipe(
         CornWithRegression,
         dict(task="all", frozen=True),
