@@ -9,6 +9,8 @@ endif
 WITH := .venv/with
 READY := .venv/installed
 INSTALL := $(BIN)/python -m pip install --disable-pip-version-check
+# constraints.txt has the versions that we have tested. VERSIONS=newest does without it.
+TESTED := $(if $(filter newest,$(VERSIONS)),,-c constraints.txt)
 # make lab TORCH=cpu takes that build of torch, or one such as cu126: see docs/install.md.
 
 .PHONY: install lab test test-kit lint mutations compatibility released-lessons lessons figures site
@@ -24,8 +26,8 @@ ifdef TORCH
 endif
 	touch $@
 
-$(WITH)-%: pyproject.toml | .venv/created
-	$(INSTALL) -e '.[$*]'
+$(WITH)-%: pyproject.toml constraints.txt | .venv/created
+	$(INSTALL) $(TESTED) -e '.[$*]'
 	@# nbgrader's menus would only puzzle a student.
 	@if $(BIN)/python -m pip show --quiet nbgrader 2>/dev/null; then \
 		$(BIN)/jupyter labextension disable @jupyter/nbgrader 2>/dev/null; \
@@ -36,6 +38,14 @@ $(WITH)-%: pyproject.toml | .venv/created
 $(READY): $(WITH)-dev
 	touch $@ $(addprefix $(WITH)-,dicom kit-tests marking site)
 
+# Run this once `make test VERSIONS=newest` passes in a new .venv. torch's build depends on the
+# machine, so it is left free, with the packages whose versions it dictates.
+.PHONY: constraints
+constraints:
+	{ echo "# The versions that we have tested. 'make constraints' writes this file."; \
+	  $(BIN)/python -m pip freeze --exclude-editable \
+	  | grep -viE '^((torch|torchvision|triton|sympy|mpmath|setuptools)[= ]|nvidia-|cuda-)'; } > constraints.txt
+
 lab: $(WITH)-dicom
 	$(BIN)/capkit lab notebooks
 
@@ -45,15 +55,15 @@ test: $(READY)
 test-kit: $(WITH)-kit-tests
 	$(BIN)/pytest tests/objectives tests/kit
 
-# The CUDA tests, then the papers' main rows at their `paper` presets, scored. See docs/evidence.md.
+# The CUDA tests, the replication in folds and the `paper` presets. It ends in a table of verdicts.
 .PHONY: gpu
-TRAINED := $(BIN)/python notebooks/results/trained
+REPLICATION := $(BIN)/python docs/replication
 gpu: $(READY)
 	$(BIN)/python -c "import capkit; capkit.choose_device('cuda')"
 	$(BIN)/pytest -m cuda
 	$(BIN)/python -c "import capkit; capkit.fetch('idrid'); capkit.fetch('zenodo-dr-7')"
-	$(TRAINED)/train.py paper --runs runs/gpu/runs --records runs/gpu/records --workers $(or $(WORKERS),1)
-	$(TRAINED)/score.py --records runs/gpu/records --tables runs/gpu/tables
+	$(REPLICATION)/train.py ablation long short paper --runs runs/gpu/runs --records runs/gpu/records
+	$(REPLICATION)/score.py --records runs/gpu/records --tables runs/gpu/tables
 
 lint: $(READY)
 	$(BIN)/ruff check .

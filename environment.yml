@@ -25,7 +25,6 @@ dependencies:
   - pip
   - platformdirs>=4.0
   - pooch>=1.8
-  - python-calamine>=0.5
   - pytorch>=2.6
   - requests>=2.31
   - safetensors>=0.4.3
@@ -37,4 +36,5 @@ dependencies:
   - torchvision>=0.21
   - tqdm>=4.66
   - typer>=0.16
-  - xlrd>=2.0
+  - pip:
+      - python-calamine>=0.12

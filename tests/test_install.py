@@ -8,11 +8,13 @@ import sys
 import sysconfig
 import tomllib
 import venv
+from itertools import chain
 from pathlib import Path
 
 import nbformat
 import pytest
 from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from capkit.course.lessons import find_lesson, lessons
 
@@ -38,7 +40,7 @@ for explorer in shown:
     slider.value = slider.min if slider.value != slider.min else slider.max
     assert explorer.image.value != before
 assert any(choose("02/narrow-kernel", letter) for letter in "abcd")
-assert len(capkit.course.recorded("fold-history"))
+assert len(capkit.course.recorded("paper-history"))
 """
 
 
@@ -58,7 +60,7 @@ def test_the_wheel_carries_the_lessons_and_trains(tmp_path):
     where = "from capkit.utils.storage import lessons_folder; print(lessons_folder())"
     assert run(sys.executable, "-c", where).startswith(str(site))
     names = "from capkit.studies.catalogue import STUDIES; print(*STUDIES)"
-    assert "frozen" in run(sys.executable, "-c", names).split()
+    assert "cap-wae-table-3" in run(sys.executable, "-c", names).split()
 
     run(site / "bin" / "capkit", "lab", "course", "--version")
     assert [path.name for path in lessons(tmp_path / "course")] == [path.name for path in lessons()]
@@ -111,7 +113,7 @@ def test_a_lone_notebook_installs_from_git_and_its_explorers_respond(tmp_path):
     ],
 )
 def test_make_refuses_a_mocked_python_that_cannot_work_at_once(tmp_path, mocked, said):
-    for name in ("Makefile", "pyproject.toml"):
+    for name in ("Makefile", "pyproject.toml", "constraints.txt"):
         shutil.copy(CHECKOUT / name, tmp_path)
     pretend = f"import sys, platform; {mocked}; assert sys.argv[1] == '-c'; exec(sys.argv[2])"
     (tmp_path / "old").write_text(f'#!/bin/sh\nexec "{sys.executable}" -c "{pretend}" "$1" "$2"\n')
@@ -127,6 +129,16 @@ def test_conda_has_the_same_floors():
     assert [each for each in project["dependencies"] if each not in conda] == []
 
 
+def test_every_dependency_but_torch_has_a_tested_version_that_it_allows():
+    project = tomllib.loads((CHECKOUT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    lines = (CHECKOUT / "constraints.txt").read_text(encoding="utf-8").splitlines()[1:]
+    tested = {canonicalize_name(name): v for name, v in (line.split("==") for line in lines)}
+    listed = chain(project["dependencies"], *project["optional-dependencies"].values())
+    needed = {canonicalize_name(each.name): each for each in map(Requirement, listed)}
+    assert needed.keys() - tested.keys() == {"capkit", "torch", "torchvision"}
+    assert [n for n in needed.keys() & tested.keys() if tested[n] not in needed[n].specifier] == []
+
+
 def test_the_ipywidgets_that_colab_has_is_allowed():
     project = tomllib.loads((CHECKOUT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
     (widgets,) = [r for r in map(Requirement, project["dependencies"]) if r.name == "ipywidgets"]
@@ -136,22 +148,24 @@ def test_the_ipywidgets_that_colab_has_is_allowed():
 @pytest.mark.skipif(sys.platform == "win32" or not shutil.which("make"), reason="needs make and sh")
 def test_each_target_installs_only_what_it_lacks(tmp_path):
     """pip and the other programs are mocks, which note their arguments."""
-    for name in ("Makefile", "pyproject.toml"):
+    for name in ("Makefile", "pyproject.toml", "constraints.txt"):
         shutil.copy(CHECKOUT / name, tmp_path)
     (tmp_path / ".venv/bin").mkdir(parents=True)
     for name in ("python", "capkit", "jupyter", "pytest"):
         (tmp_path / ".venv/bin" / name).write_text('#!/bin/sh\necho "$@" >> calls\n')
         (tmp_path / ".venv/bin" / name).chmod(0o755)
 
-    def extras_for(target):
+    def extras_for(target, versions="tested"):
         (tmp_path / "calls").write_text("")
-        line = ["make", target, "PYTHON=.venv/bin/python"]
+        line = ["make", target, "PYTHON=.venv/bin/python", f"VERSIONS={versions}"]
         subprocess.run(line, cwd=tmp_path, capture_output=True, check=True)
         return re.findall(r"pip install .* -e \.\[(.*)\]", (tmp_path / "calls").read_text())
 
     assert extras_for("lab") == ["dicom"] and extras_for("lab") == []
-    assert extras_for("test-kit") == ["kit-tests"]
+    assert extras_for("test-kit", "newest") == ["kit-tests"]
+    assert "constraints.txt" not in (tmp_path / "calls").read_text()
     assert extras_for("test") == ["dev"]
+    assert "-c constraints.txt" in (tmp_path / "calls").read_text()
     assert extras_for("handouts") == extras_for("install") == []
     os.utime(tmp_path / ".venv/with-marking", (0, 0))  # as if pyproject.toml had changed since
     assert extras_for("handouts") == ["marking"]

@@ -39,6 +39,6 @@ jobs:
         with:
           python-version: "3.11"
           cache: pip
-      - run: python -m pip install -e ".[dev]"
+      - run: python -m pip install -c constraints.txt -e ".[dev]"
       - run: python -m pytest -n 2 --dist worksteal
       - run: python -m pytest -m install

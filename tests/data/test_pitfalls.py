@@ -237,6 +237,45 @@ def test_formulas_as_other_programs_write_them(tmp_path, cell, expected):
     assert read_sheets(path, None) == {"Sheet": [["image", "grade"], ["1", expected]]}
 
 
+ODS_CELL = '<table:table-cell office:value-type="string"{}><text:p>{}</text:p></table:table-cell>'
+
+
+def write_ods(path, rows):
+    spaces = " ".join(
+        f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"'
+        for name in ("office", "table", "text", "calcext")
+    )
+    with zipfile.ZipFile(path, "w") as ods:
+        ods.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        ods.writestr("META-INF/manifest.xml", "<manifest/>")
+        sheet = f'<table:table table:name="Grades">{"".join(rows)}</table:table>'
+        ods.writestr("content.xml", f"<office:document {spaces}>{sheet}</office:document>")
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_merged_cell_counts_in_each_row_of_every_kind_of_workbook(tmp_path):
+    old, new = xlwt.Workbook(), openpyxl.Workbook()
+    sheet, new.active.title = old.add_sheet("Grades"), "Grades"
+    sheet.write_merge(2, 3, 2, 2, "P1")
+    new.active["C3"] = "P1"
+    new.active.merge_cells("C3:C4")
+    for row, name in ((2, "a"), (3, "b")):
+        sheet.write(row, 3, name)
+        new.active.cell(row + 1, 4, name)
+    old.save(tmp_path / "labels.xls")
+    new.save(tmp_path / "labels.xlsx")
+
+    empty = '<table:table-cell table:number-columns-repeated="2"/>'
+    first = ODS_CELL.format(' table:number-rows-spanned="2"', "P1") + ODS_CELL.format("", "a")
+    second = "<table:covered-table-cell/>" + ODS_CELL.format("", "b")
+    rows = [f'<table:table-row table:number-rows-repeated="2">{empty}</table:table-row>']
+    rows += [f"<table:table-row>{empty}{cells}</table:table-row>" for cells in (first, second)]
+    write_ods(tmp_path / "labels.ods", rows)
+    for kind in ("xls", "xlsx", "ods"):
+        found = read_sheets(tmp_path / f"labels.{kind}", None)["Grades"]
+        assert found[2:] == [["", "", "P1", "a"], ["", "", "P1", "b"]], kind
+
+
 def test_a_broken_cell_in_the_other_workbooks(tree):
     root, book = tree(SIX), xlwt.Workbook()
     rows, sheet = [["image", "grade"], ["0", "0"], ["1", "1"], ["2"]], book.add_sheet("Grades")
@@ -246,18 +285,9 @@ def test_a_broken_cell_in_the_other_workbooks(tree):
     sheet.row(3).set_cell_error(1, "#REF!")
     book.save(root / "labels.xls")
 
-    cell = '<table:table-cell office:value-type="string"{}><text:p>{}</text:p></table:table-cell>'
-    lines = ["".join(cell.format("", text) for text in cells) for cells in rows]
-    lines[3] += cell.format(' office:string-value="" calcext:value-type="error"', "#REF!")
-    body = "".join(f"<table:table-row>{line}</table:table-row>" for line in lines)
-    spaces = " ".join(
-        f'xmlns:{name}="urn:{name}"' for name in ("office", "table", "text", "calcext")
-    )
-    with zipfile.ZipFile(root / "labels.ods", "w") as ods:
-        ods.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
-        ods.writestr("META-INF/manifest.xml", "<manifest/>")
-        sheet = f'<table:table table:name="Grades">{body}</table:table>'
-        ods.writestr("content.xml", f"<office:document {spaces}>{sheet}</office:document>")
+    lines = ["".join(ODS_CELL.format("", text) for text in cells) for cells in rows]
+    lines[3] += ODS_CELL.format(' office:string-value="" calcext:value-type="error"', "#REF!")
+    write_ods(root / "labels.ods", (f"<table:table-row>{line}</table:table-row>" for line in lines))
     for name in ("labels.xls", "labels.ods"):
         with pytest.raises(ValueError, match="row 4: the grade '#REF!'"):
             capkit.load(root / name)

@@ -65,7 +65,9 @@ def test_the_kept_epoch_is_the_one_that_was_watched(quick, eyes, keep, device, t
     assert best < 7
     assert list(seen) == [*range(8)] and run.best_epoch == {"best": best, "last": 7}[keep]
     tested = run.predictions.query("split == 'test'").reset_index(drop=True)
-    pd.testing.assert_frame_equal(seen[run.best_epoch], tested[list(seen[0])], atol=1e-5)
+    tolerance = 1e-5 if device == "cpu" else 5e-3  # a GPU may round float32 convolutions to TF32
+    watched = seen[run.best_epoch].filter(regex="path|true_|_p")
+    pd.testing.assert_frame_equal(watched, tested[list(watched)], atol=tolerance)
 
 
 def test_a_snapshot_names_its_splits_and_is_not_kept_for_later(quick):
