@@ -13,7 +13,7 @@ INSTALL := $(BIN)/python -m pip install --disable-pip-version-check
 TESTED := $(if $(filter newest,$(VERSIONS)),,-c constraints.txt)
 # make lab TORCH=cpu takes that build of torch, or one such as cu126: see docs/install.md.
 
-.PHONY: install lab test test-kit lint mutations compatibility released-lessons lessons figures site
+.PHONY: install lab test test-kit lint mutations lessons figures site
 
 install: $(READY)
 
@@ -73,9 +73,6 @@ lint: $(READY)
 mutations: $(READY)
 	$(BIN)/pytest -n 2 -m mutation -v
 
-compatibility: $(READY)
-	$(BIN)/pytest -n 2 --dist worksteal -m compatibility tests/compatibility
-
 # The lowest versions that pyproject.toml allows, in an environment of their own.
 .PHONY: floors
 FLOORS ?= build/floors
@@ -90,9 +87,6 @@ floors:
 	$(FLOORS)/bin/capkit fetch idrid
 	rm -rf $(FLOORS)/run
 	$(FLOORS)/bin/capkit train cap-wae --data idrid --set frozen=true --out $(FLOORS)/run
-
-released-lessons: $(READY)
-	$(BIN)/pytest -n 2 -m released_lessons
 
 # With no data set in sight, DATA="auto" gives simulated eyes, and no real photograph is committed.
 lessons: $(WITH)-dicom

@@ -5,6 +5,7 @@ from . import objectives as objectives
 from . import plots as plots
 from .cap_wae import CapWae as CapWae
 from .cap_wae import CapWaeLoss as CapWaeLoss
+from .classifier import Classifier as Classifier
 from .data.audit import Audit as Audit
 from .data.audit import audit as audit
 from .data.catalogue import load as load

@@ -2,24 +2,25 @@
 
 import copy
 import math
+import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Literal
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from operator import length_hint
+from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.utils import clip_grad_norm_
+from tqdm import tqdm
 
-from capkit.method import Method, Tensors, joined, like
-from capkit.objectives.tensors import as_grades, per_image
+from capkit.checks import as_inputs, as_loader, as_tasks, needs_two_inputs, weight_of
+from capkit.method import Method, Tensors, joined
+from capkit.objectives.tensors import MISSING, to_float32
+from capkit.schedule import History, Hyperparameters, best_epoch, learning_rate, merit
 
-RISE = 0.15  # the share of a one-cycle run in which the learning rate climbs
-PLATEAU_FACTOR = 0.2  # CAP-WAE §4.2
-
-Loader = Any  # batches of (inputs, grades), with a length
+Loader = Any  # batches of (inputs, grades)
 Record = dict[str, Tensor | float]  # one step's loss terms and monitors
-History = list[dict[str, Any]]  # a row for each epoch
 
 
 def fit(
@@ -27,90 +28,72 @@ def fit(
     loader: Loader,
     *,
     validation: Loader | None = None,
+    progress: bool = True,
     on_epoch: Callable[[History], object] | None = None,
     **settings: Any,
 ) -> History:
-    """Train a network on your own batches, on the device where it is.
+    """Train a model on your own data, on the device where it is. A second call carries on.
 
     Parameters
     ----------
-    model : CapWae, Detach or another Method
-    loader : DataLoader or list
+    model : CapWae, Detach, Classifier or another Method
+    loader : DataLoader, Dataset or list
         Batches of (inputs, grades), with grades from 0. For several tasks, `grades` is a dict.
-    validation : DataLoader or list, optional
-        Held-out batches, which are scored after each epoch. Without them the last epoch is kept,
-        and "plateau" never cuts the rate.
+        A Dataset is shuffled into batches of 32.
+    validation : DataLoader, Dataset or list, optional
+        Held-out data, which are scored after each epoch. Without them the last epoch is kept.
+    progress : bool
+        Whether to show a progress bar.
     on_epoch : callable, optional
-        Called with the history after each epoch.
+        Called with the history after each epoch, as `explorers.live_curves()` can be.
     **settings
-        Those below. Their defaults are the model's paper's.
+        `epochs`, `lr`, `weight_decay`, `clip`, `schedule`, `patience_fraction` and `keep`, which
+        `capkit.schedule.Hyperparameters` explains. Their defaults are those of the model's paper.
 
     Returns
     -------
     list of dict
-        A row for each epoch, with each loss term and the validation scores.
-        `pandas.DataFrame(history)` makes a table of it. The model is left in evaluation mode.
-
-    Other Parameters
-    ----------------
-    epochs : int
-        100, or 500 for `Detach`. Schedules, such as γ's, stretch to fit.
-    lr : float
-        AdamW's rate. The papers' 1e-4 is for a pretrained encoder; try 1e-3 on a new one.
-    weight_decay, clip : float
-        AdamW's decay, and the largest norm of the gradient. Both are off at 0, as for `Detach`.
-        `CapWae` has 1e-5 and 1.
-    schedule : {"constant", "plateau", "one-cycle"}
-        Of the rate. `CapWae` has "plateau", which cuts it to a fifth when validation QWK has
-        stalled for `patience_fraction` (0.07) of the run.
-    keep : {"best", "last"}
-        The epoch whose weights the model ends with. "best" goes by validation QWK.
-        `Detach` has "last", since a curriculum is judged at its end.
-
-    Examples
-    --------
-    >>> import torch, capkit
-    >>> grades = torch.arange(96) % 3
-    >>> data = torch.utils.data.TensorDataset(torch.randn(96, 20) + grades[:, None], grades)
-    >>> loader = torch.utils.data.DataLoader(data, batch_size=32, shuffle=True)
-    >>> model = capkit.CapWae(torch.nn.Linear(20, 16), num_grades=3, input_shape=(20,))
-    >>> history = capkit.fit(model, loader, epochs=10, lr=1e-3)
-    >>> history[-1]["ce"] < history[0]["ce"]
-    True
+        A row for each epoch, with each loss term and the validation scores. `plots.curves` draws
+        it, and `pandas.DataFrame` makes a table of it. The model is left in evaluation mode.
     """
-    for batches in (loader, validation):
-        if batches is not None and (not hasattr(batches, "__len__") or len(batches) == 0):
-            raise ValueError("A loader is a DataLoader or a list, with at least one batch.")
-    trainer = Trainer(model, Hyperparameters(**{**model.paper_settings, **settings}))
-    return trainer.fit(loader, validation, on_epoch=on_epoch)
+    if not hasattr(model, "losses"):
+        raise ValueError("fit needs a model with a loss: wrap yours in capkit.Classifier.")
+    chosen = Hyperparameters(**{**model.paper_settings, **settings})
+    loader = as_loader(loader, shuffle=True)
+    validation = None if validation is None else as_loader(validation, shuffle=False)
+    stream = sys.stdout if "ipykernel" in sys.modules else None  # Jupyter paints stderr red
 
+    def after_epoch(history: History) -> None:
+        shown = {name: history[-1][name] for name in ("loss", "val_qwk") if name in history[-1]}
+        bar.set_postfix(shown, refresh=False)
+        bar.update()
+        if on_epoch:
+            on_epoch(history)
 
-@dataclass(frozen=True, kw_only=True)
-class Hyperparameters:
-    """`fit` explains each."""
-
-    epochs: int = 100
-    lr: float = 1e-4
-    weight_decay: float = 0.0
-    clip: float = 0.0
-    schedule: Literal["one-cycle", "plateau", "constant"] = "constant"
-    patience_fraction: float = 0.07
-    keep: Literal["best", "last"] = "best"
-
-    def __post_init__(self) -> None:
-        if self.epochs < 1 or self.clip < 0:
-            raise ValueError("epochs must be at least 1, and clip at least 0.")
-        if self.schedule not in ("one-cycle", "plateau", "constant"):
-            raise ValueError("schedule must be 'one-cycle', 'plateau' or 'constant'.")
-        if self.keep not in ("best", "last"):
-            raise ValueError("keep must be 'best' or 'last'.")
+    # The caller's autocast, if any, is for the forward pass alone, so the trainer takes it over.
+    device = weight_of(model).device.type
+    half = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else None
+    torch.clear_autocast_cache()
+    with torch.autocast(device, enabled=False), torch.inference_mode(False):
+        trainer, incoming = Trainer(model, chosen, half), None
+        model.train().start_fit(next(trainer.batches(loader))[0])
+        if model._is_trained and validation is not None and chosen.keep == "best":
+            incoming, score = copy.deepcopy(model.state_dict()), merit(trainer.validate(validation))
+        with tqdm(total=chosen.epochs, unit="epoch", disable=not progress, file=stream) as bar:
+            history = trainer.fit(loader, validation, on_epoch=after_epoch)
+            if incoming and not history[0]["warming_up"] and score > max(map(merit, history)):
+                model.load_state_dict(incoming)
+                bar.set_postfix_str("no epoch beat the incoming weights, so those are kept")
+    return history
 
 
 class Trainer:
-    """A method with its optimiser. A subclass adds half precision and several processes."""
+    """A method with its optimiser. `half` is the dtype of its forward pass, if not its own."""
 
-    def __init__(self, method: Method, settings: Hyperparameters) -> None:
-        self.method, self.settings = method, settings
+    def __init__(self, method: Method, settings: Hyperparameters, half: torch.dtype | None = None):
+        self.method, self.settings, self.half = method, settings, half
+        self.network: Callable[[Tensor], Tensors] = method  # several processes wrap it
+        self.device = weight_of(method).device
         self.parameters = [p for p in method.parameters() if p.requires_grad]
         # Biases, normalisation gains and learned loss weights are not decayed.
         decayed = [p for p in self.parameters if p.ndim > 1]
@@ -119,8 +102,37 @@ class Trainer:
         self.optimiser = torch.optim.AdamW(
             groups, settings.lr, weight_decay=settings.weight_decay, fused=True
         )
+        # float16's gradients underflow unless the loss is scaled up. Otherwise this does nothing.
+        self.scaler = torch.amp.GradScaler(self.device.type, enabled=half == torch.float16)
         self.epoch = 0
         self.best: Tensors = {}  # the weights of the best epoch so far
+
+    def step(self, inputs: Tensor, grades: Tensors, lr: float) -> Record:
+        """One update. Nothing here reads a tensor's value, which would make a GPU wait."""
+        outputs = self.forward(inputs)
+        terms = self.method.losses(outputs, grades, inputs)
+        loss = self.method.total(terms)
+
+        self.optimiser.zero_grad()
+        self.scaler.scale(loss).backward()
+        self.scaler.unscale_(self.optimiser)
+        if self.settings.clip:  # foreach is quicker, but on a CPU torch does not choose it
+            clip_grad_norm_(self.parameters, self.settings.clip, foreach=inputs.is_cpu or None)
+        for group in self.optimiser.param_groups:
+            group["lr"] = lr
+        self.scaler.step(self.optimiser)
+        self.scaler.update()
+
+        with torch.no_grad():
+            record = {name: term.detach() for name, term in (terms | {"loss": loss}).items()}
+            return {**record, **self.method.monitors(outputs, grades)}
+
+    def forward(self, inputs: Tensor) -> Tensors:
+        """The network's outputs, in float32. No scaler guards evaluation, so it avoids float16."""
+        is_half = self.half is not None and (self.method.training or not self.scaler.is_enabled())
+        with torch.autocast(self.device.type, self.half, is_half, cache_enabled=False):
+            outputs = self.network(inputs)
+        return {name: to_float32(v) if v.is_floating_point() else v for name, v in outputs.items()}
 
     def fit(
         self,
@@ -132,24 +144,23 @@ class Trainer:
     ) -> History:
         """Train from where `history` ends. A prior is fitted on `unaugmented`, or on `loader`."""
         method, settings, history = self.method, self.settings, [*history]
-        method.setup = replace(method.setup, epochs=settings.epochs)
+        method.setup, method._is_trained = replace(method.setup, epochs=settings.epochs), True
+        steps = length_hint(loader) or math.inf  # a stream of unknown length gets one rate an epoch
         for epoch in range(len(history), settings.epochs):
-            self.epoch, started = epoch, time.perf_counter()
+            self.epoch, started, records = epoch, time.perf_counter(), []
             if hasattr(loader, "set_epoch"):  # torch's way to give each epoch its own seed
                 loader.set_epoch(epoch)
             method.start_epoch(epoch, lambda: self.outputs(unaugmented or loader)[0])
             method.train()
-            past_qwk, records = [row["val_qwk"] for row in history if "val_qwk" in row], []
-            for step, batch in enumerate(loader):
-                done = (epoch + step / len(loader)) / settings.epochs
-                lr = learning_rate(settings, done, past_qwk)
-                records.append(self.step(*self.prepare(batch), lr))
+            for step, (inputs, grades) in enumerate(self.batches(loader)):
+                lr = learning_rate(settings, (epoch + step / steps) / settings.epochs, history)
+                records.append(self.step(inputs, grades, lr))
 
             row = {"epoch": epoch, "lr": lr, **self.means(records)}
-            row |= self.validate(validation) if validation else {}
+            row |= {} if validation is None else self.validate(validation)
             row |= {"warming_up": method.warming_up, "seconds": time.perf_counter() - started}
             history.append(row)
-            if validation and settings.keep == "best" and best_epoch(history) == epoch:
+            if validation is not None and settings.keep == "best" and best_epoch(history) == epoch:
                 self.best = copy.deepcopy(method.state_dict())
             if on_epoch:
                 on_epoch(history)
@@ -158,59 +169,30 @@ class Trainer:
         method.eval().zero_grad()
         return history
 
-    def step(self, inputs: Tensor, grades: Tensors, lr: float) -> Record:
-        """One update. Nothing here reads a tensor's value, which would make a GPU wait."""
-        outputs, inputs = self.forward(inputs, grades)
-        terms = self.method.losses(outputs, grades, inputs)
-        loss = self.method.total(terms)
-
-        self.optimiser.zero_grad()
-        self.backward(loss)
-        with torch.no_grad():
-            monitors = self.method.monitors(outputs, grades)
-        if self.settings.clip:
-            foreach = inputs.is_cpu or None  # quicker, but torch does not choose it on a CPU
-            torch.nn.utils.clip_grad_norm_(self.parameters, self.settings.clip, foreach=foreach)
-        for group in self.optimiser.param_groups:
-            group["lr"] = lr
-        self.update()
-        detached = {name: term.detach() for name, term in terms.items()}
-        return {**detached, "loss": loss.detach(), **monitors}
-
-    def prepare(self, batch: Any) -> tuple[Tensor, Tensors]:
-        """A batch on the method's device, with its grades checked and under their tasks' names."""
-        if not isinstance(batch, Sequence) or len(batch) != 2 or not isinstance(batch[0], Tensor):
-            raise ValueError("Each batch must be a pair: a tensor of inputs, and their grades.")
-        inputs, grades, tasks = like(batch[0], self.method), batch[1], self.method.setup.tasks
-        if not isinstance(grades, Mapping):
-            grades = dict.fromkeys(tasks if len(tasks) == 1 else (), grades)
-        if not tasks.keys() <= grades.keys():
-            raise ValueError(f"grades must be a dict with the tasks {', '.join(tasks)}.")
-        checked = {}
-        for task, count in tasks.items():  # before they move, since a GPU's errors say little
-            truth = per_image("grades", grades[task], inputs.shape[:1])
-            checked[task] = as_grades(truth, count).to(inputs.device)
-        return inputs, checked
-
-    def forward(self, inputs: Tensor, grades: Tensors) -> tuple[Tensors, Tensor]:
-        """The outputs, and the inputs that they answer."""
-        return self.method(inputs), inputs
-
-    def backward(self, loss: Tensor) -> None:
-        loss.backward()
-
-    def update(self) -> None:
-        self.optimiser.step()
+    def batches(self, loader: Loader) -> Iterator[tuple[Tensor, Tensors]]:
+        """The loader's batches, checked, and on the method's device."""
+        setup, size, ungraded = self.method.setup, 0, set(self.method.setup.tasks)
+        for batch in loader:
+            if not isinstance(batch, Sequence) or len(batch) != 2 or not hasattr(batch[0], "shape"):
+                raise ValueError(
+                    "Each batch must be a pair: a tensor of inputs, and their grades. If you have "
+                    "two whole tensors, give torch.utils.data.TensorDataset(inputs, grades)."
+                )
+            inputs = as_inputs(batch[0], self.method, setup.input_shape)
+            if len(inputs) == 1 < size and needs_two_inputs(self.method):
+                continue  # the one that was left over at the end of an epoch
+            size, grades = len(inputs), as_tasks(batch[1], setup.tasks, len(inputs))
+            yield inputs, {task: truth.to(self.device) for task, truth in grades.items()}
+            ungraded = {task for task in ungraded if (grades[task] == MISSING).all()}
+        if ungraded and self.method.training:
+            raise ValueError(f"No input has a grade for the task {ungraded.pop()!r}.")
 
     @torch.no_grad()
     def outputs(self, loader: Loader) -> tuple[Tensors, Tensors]:
         """The outputs in evaluation mode, and the true grades, of all the batches."""
         self.method.eval()
-        outputs, truth = [], []
-        for inputs, grades in map(self.prepare, loader):
-            outputs.append(self.forward(inputs, grades)[0])
-            truth.append(grades)
-        return joined(outputs), joined(truth)
+        pairs = [(self.forward(inputs), grades) for inputs, grades in self.batches(loader)]
+        return joined([pair[0] for pair in pairs]), joined([pair[1] for pair in pairs])
 
     def validate(self, loader: Loader) -> dict[str, float]:
         """Each task's QWK and accuracy, and over the tasks the mean QWK and cross-entropy."""
@@ -219,74 +201,32 @@ class Trainer:
         for task, probabilities in self.method.probabilities(outputs).items():
             if not probabilities.isfinite().all():
                 raise self.diverged(f"A probability for {task}")
-            truth, size = grades[task], probabilities.shape[1]
-            cells = (truth * size + probabilities.argmax(1)).cpu().bincount(minlength=size**2)
-            counts = cells.view(size, size).numpy()
-            qwk = float(quadratic_kappa(counts))
-            row[f"val_{task}_qwk"] = qwk
-            row[f"val_{task}_accuracy"] = float(counts.trace() / len(truth))
-            qwks += [] if math.isnan(qwk) else [qwk]
-            nlls.append(-float(probabilities.gather(1, truth[:, None]).clamp(1e-12).log().mean()))
-        mean_qwk = float(np.mean(qwks)) if qwks else math.nan
-        return row | {"val_qwk": mean_qwk, "val_nll": float(np.mean(nlls))}
+            graded = grades[task] != MISSING
+            p, truth = probabilities[graded].cpu().double(), grades[task][graded].cpu()
+            qwks.append(quadratic_kappa(truth, p.argmax(1)))
+            nlls.append(-p.gather(1, truth[:, None]).clamp(1e-12).log().mean())
+            row[f"val_{task}_qwk"] = float(qwks[-1])
+            row[f"val_{task}_accuracy"] = float((p.argmax(1) == truth).double().mean())
+        qwk, nll = torch.stack(qwks).nanmean(), torch.stack(nlls).nanmean()
+        return row | {"val_qwk": float(qwk), "val_nll": float(nll)}
 
     def means(self, records: list[Record]) -> dict[str, float]:
-        """Read the steps' values once an epoch, since reading one makes a GPU wait."""
-        values: dict[str, list[float]] = {}
-        for record in records:
-            for name, value in record.items():
-                values.setdefault(name, []).append(float(value))
-                if not math.isfinite(values[name][-1]):
-                    raise self.diverged(f"The term {name!r}")
-        return {name: float(np.mean(numbers)) for name, numbers in values.items()}
+        """Each value's mean over an epoch's steps. They are read only now, so no step waits."""
+        means = {}
+        for name in dict.fromkeys(name for record in records for name in record):
+            values = [float(record[name]) for record in records if name in record]
+            means[name] = sum(values) / len(values)
+            if not math.isfinite(means[name]):
+                raise self.diverged(f"The term {name!r}")
+        return means
 
     def diverged(self, what: str, advice: str = "") -> FloatingPointError:
         advice = advice or "Try a lower lr, on a new model and encoder: these weights are spoilt."
-        return FloatingPointError(
-            f"{what} is not finite in epoch {self.epoch}, so the run stopped. {advice}"
-        )
+        return FloatingPointError(f"{what} is not finite in epoch {self.epoch}. {advice}")
 
 
-def learning_rate(settings: Hyperparameters, done: float, past_qwk: Sequence[float]) -> float:
-    """The rate when the share `done` of the run is over, after epochs that scored `past_qwk`.
-
-    It is a function of the run so far, so resuming has no scheduler to restore.
-    """
-    if settings.schedule == "one-cycle":
-        if done < RISE:
-            return settings.lr * (0.04 + 0.96 * done / RISE)
-        return settings.lr * (1 + math.cos(math.pi * (done - RISE) / (1 - RISE))) / 2
-    lr, best, waited = settings.lr, -math.inf, 0
-    if settings.schedule == "plateau":
-        patience = max(1, round(settings.patience_fraction * settings.epochs))
-        for qwk in past_qwk:
-            if qwk > best:  # NaN is no gain
-                best, waited = qwk, 0
-            else:
-                waited += 1
-            if waited > patience:
-                lr, waited = lr * PLATEAU_FACTOR, 0
-    return lr
-
-
-def best_epoch(history: History, keep: str = "best") -> int:
-    """The one to keep: the last, or that of the highest validation QWK after warm-up.
-
-    Ties and undefined QWKs go by validation loss.
-    """
-
-    def merit(row: Mapping[str, Any]) -> tuple[bool, float, float]:
-        qwk = -math.inf if math.isnan(row["val_qwk"]) else row["val_qwk"]
-        return not row["warming_up"], qwk, -row["val_nll"]
-
-    return len(history) - 1 if keep == "last" else int(max(history, key=merit)["epoch"])
-
-
-def quadratic_kappa(counts: np.ndarray) -> np.ndarray:
-    """QWK of confusion matrices (…, C, C). It is NaN where all are of one grade."""
-    shares = counts / counts.sum((-2, -1), keepdims=True)
-    by_chance = shares.sum(-1)[..., :, None] * shares.sum(-2)[..., None, :]
-    grades = np.arange(counts.shape[-1])
-    costs = (grades - grades[:, None]) ** 2
-    with np.errstate(invalid="ignore", divide="ignore"):
-        return 1 - (shares * costs).sum((-2, -1)) / (by_chance * costs).sum((-2, -1))
+def quadratic_kappa(truth: Tensor, predicted: Tensor) -> Tensor:
+    """QWK: 1 − the squared error, as a share of what it would be with the answers shuffled."""
+    n, y, p = len(truth), truth.double(), predicted.double()
+    by_chance = n * y.square().sum() + n * p.square().sum() - 2 * y.sum() * p.sum()
+    return 1 - n * (y - p).square().sum() / by_chance

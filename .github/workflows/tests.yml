@@ -14,14 +14,12 @@ jobs:
     timeout-minutes: 30
     steps:
       - uses: actions/checkout@v7
-        with:
-          fetch-depth: 0 # the compatibility check runs the earlier releases
       - uses: actions/setup-python@v7
         with:
           python-version: "3.11"
           cache: pip
       - run: make test-kit TORCH=cpu # before anything else is installed
-      - run: make lint test compatibility
+      - run: make lint test
       # The runner has Chrome. It has no real photographs, so those checks are left out.
       - run: .venv/bin/pytest -n 2 -m "browser or install or mutation"
 

@@ -16,6 +16,7 @@ from typing import Any
 import ipywidgets
 import numpy as np
 import pandas as pd
+from IPython import get_ipython
 from IPython.display import DisplayHandle, Markdown, display
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
@@ -253,10 +254,11 @@ def draw_map(
 
 def live_curves(
     groups: Mapping[str, Sequence[str]] | None = None,
-) -> Callable[[pd.DataFrame], None]:
+) -> Callable[[pd.DataFrame | list[dict]], None]:
     """Keep one picture of the training curves up to date while a run trains.
 
     Epochs shorter than half a second are drawn every other second, lest drawing outlast training.
+    The picture catches up when the cell ends.
 
     Parameters
     ----------
@@ -266,7 +268,7 @@ def live_curves(
     Returns
     -------
     callable
-        The ``on_epoch`` to give to `capkit.train`.
+        The ``on_epoch`` to give to `capkit.train` or `capkit.fit`.
 
     Examples
     --------
@@ -279,13 +281,20 @@ def live_curves(
     """
     handle = DisplayHandle()
     handle.display(Markdown(""))  # holds a place above the progress bar
-    last_drawn = float("-inf")
+    last_drawn, latest, shell = float("-inf"), pd.DataFrame(), get_ipython()
 
-    def redraw(history: pd.DataFrame) -> None:
-        nonlocal last_drawn
-        if time.monotonic() - last_drawn < 2 and history["seconds"].iloc[-1] < 0.5:
-            return
-        handle.update(curves(history, groups))
-        last_drawn = time.monotonic()
+    def redraw(history: pd.DataFrame | list[dict]) -> None:
+        nonlocal last_drawn, latest
+        latest = pd.DataFrame(history)
+        if time.monotonic() - last_drawn >= 2 or latest["seconds"].iloc[-1] >= 0.5:
+            handle.update(curves(latest, groups))
+            last_drawn = time.monotonic()
 
+    def catch_up() -> None:
+        if len(latest):
+            shell.events.unregister("post_execute", catch_up)
+            handle.update(curves(latest, groups))
+
+    if shell:
+        shell.events.register("post_execute", catch_up)
     return redraw

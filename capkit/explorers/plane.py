@@ -10,14 +10,16 @@ import torch
 from scipy.special import gammaincinv
 from torch import Tensor, nn
 
+from capkit.cap_wae import CapWae
 from capkit.data.catalogue import load
 from capkit.data.dataset import Dataset
-from capkit.loop import Hyperparameters, Record, Trainer, learning_rate
+from capkit.loop import Record, Trainer
 from capkit.method import Tensors, evaluate
 from capkit.runs.checks import checked
 from capkit.runs.features import features
+from capkit.schedule import Hyperparameters, learning_rate
 from capkit.utils.messages import check_number, unknown_name
-from capkit.zoo.ablations import Variant
+from capkit.zoo.ablations import Vae
 
 STEPS, BATCH, RATE = 150, 64, 0.02
 COMPONENTS, HIDDEN, DROPOUT = 32, 32, 0.2
@@ -74,10 +76,26 @@ def eyes_of(data: Dataset | str, preset: str, seed: int) -> Eyes:
     return Eyes(inputs / inputs.square().mean().sqrt(), grades[rows], data.grade_names[task])
 
 
-class Network(Variant):
-    def build_to_latent(self, width: int) -> nn.Module:
-        """Linear, because CAP-WAE's hidden layer would have only four units here."""
-        return nn.Linear(width, 4 if self.divergence == "kl" else 2)
+def _network(width: int, num_grades: int, choices: Choices) -> CapWae:
+    is_vae = choices.prior == "kl"
+    model = (Vae if is_vae else CapWae)(
+        nn.Sequential(nn.Dropout(DROPOUT), nn.Linear(width, HIDDEN), nn.ReLU()),
+        num_grades=num_grades,
+        input_shape=(width,),
+        latent_dim=2,
+        decoder_width=HIDDEN,
+        without=[name for name in ("ce", "ag", "orm", "maoc") if not getattr(choices, name)],
+        soft_labels="fixed",
+        sigma_left=choices.sigma_left,
+        sigma_right=choices.sigma_right,
+        prior="aggd" if choices.prior == "aggd" else "gaussian",
+        warmup_fraction=WARMUP,
+        lambda_reg=0.0 if choices.prior == "none" else choices.weight,
+        lambda_maoc=LAMBDA_MAOC,
+    )
+    # One linear layer, because CAP-WAE's hidden layer would have only four units here.
+    model.to_latent = nn.Sequential(nn.Linear(HIDDEN, 4 if is_vae else 2))
+    return model
 
 
 class Plane:
@@ -89,25 +107,7 @@ class Plane:
         self._random = torch.Generator().manual_seed(seed).get_state()
         width = eyes.inputs.shape[1]
         with self._own_randomness():
-            self.model = Network(
-                nn.Sequential(nn.Dropout(DROPOUT), nn.Linear(width, HIDDEN), nn.ReLU()),
-                divergence="kl" if choices.prior == "kl" else "mmd",
-                kernel="imq",
-                fitting=(1.2, "paper"),
-                soft_labels="fixed" if choices.ag else "off",
-                sigmas=(choices.sigma_left, choices.sigma_right),
-                without=[
-                    name for name in ("ce", "ag", "orm", "maoc") if not getattr(choices, name)
-                ],
-                num_grades=len(eyes.names),
-                input_shape=(width,),
-                latent_dim=2,
-                decoder_width=HIDDEN,
-                prior="aggd" if choices.prior == "aggd" else "gaussian",
-                warmup_fraction=WARMUP,
-                lambda_reg=0.0 if choices.prior == "none" else choices.weight,
-                lambda_maoc=LAMBDA_MAOC,
-            )
+            self.model = _network(width, len(eyes.names), choices)
         self.model.criterion.weights["recon"] = float(choices.recon)
         self.model.setup = replace(self.model.setup, epochs=STEPS)  # each step counts as an epoch
         self.model.start_epoch(0, self._evaluate)
@@ -146,7 +146,7 @@ class Plane:
         return self.choices.ce or self.choices.ag
 
     def logits(self, z: Tensor) -> Tensor:
-        return evaluate(self.model.heads["grade"], [z])
+        return evaluate(self.model.classifier, [z])
 
     def centres(self) -> dict[int, Tensor]:
         grades = self.eyes.grades

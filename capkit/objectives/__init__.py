@@ -1,12 +1,24 @@
 """The papers' equations, as functions of tensors and as modules that keep their state.
 
 "CAP-WAE" is Shaik et al. 2025 and "DAW" is Che et al. 2022; the glossary has the citations.
+Throughout, a batch has n images and the scale has C grades. So `logits` have shape (n, C), the true
+`grades` have shape (n,) and run from 0 to C − 1, and latent vectors `z` have shape (n, d). A loss
+is the mean over the batch, and is computed in float32 even if the network ran in half precision.
 """
 
-from importlib import import_module
-from typing import Any
-
 from capkit.objectives.aggd import AGGD
+from capkit.objectives.baselines import (
+    balanced_loss,
+    cad,
+    cumulative_js,
+    focal_loss,
+    gaussian_kl,
+    gce_loss,
+    ldam_loss,
+    logit_adjusted_loss,
+    qfd,
+    sampled_kl,
+)
 from capkit.objectives.daw import DawLoss, daw_loss, daw_weight, gamma_schedule
 from capkit.objectives.maoc import MaocLoss, compactness, maoc, orthogonality, update_prototypes
 from capkit.objectives.mmd import kernel_matrix, mmd2, witness
@@ -57,14 +69,3 @@ __all__ = [
     "width_loss",
     "witness",
 ]
-
-
-def __getattr__(name: str) -> Any:
-    """The baselines' losses load on first use, since neither paper's own network needs them."""
-    if name not in __all__:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module("capkit.objectives.baselines"), name)
-
-
-def __dir__() -> list[str]:
-    return __all__

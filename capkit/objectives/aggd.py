@@ -1,17 +1,17 @@
 """The asymmetric generalised Gaussian distribution (CAP-WAE §3.2)."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.distributions import Distribution, Gamma, constraints
 from torch.distributions.utils import broadcast_all
 
+from capkit.objectives.aggd_fit import maximum_likelihood
 from capkit.objectives.tensors import to_float32
 
 SMALLEST_SCALE = 1e-6  # keeps the density of a constant coordinate finite
-SHAPE_RANGE = (0.3, 10.0)
 
 
 class AGGD(Distribution):
@@ -19,16 +19,8 @@ class AGGD(Distribution):
 
     p(u) = β / ((αℓ + αr) Γ(1/β)) · exp(−(|u − μ| / α)^β), where α is αℓ below μ and αr from it on.
 
-    Parameters
-    ----------
-    loc : float or Tensor
-        μ, the place of the peak. The four parameters broadcast to the batch shape.
-    shape : float or Tensor
-        β, which sets the tails: 2 is Gaussian, 1 is Laplace, and less is heavier still.
-    left, right : float or Tensor
-        αℓ and αr, the scales of the two sides.
-    validate_args : bool, optional
-        As for any `torch.distributions.Distribution`.
+    `loc` is μ, the place of the peak. `shape` is β, which sets the tails: 2 is Gaussian, 1 is
+    Laplace, and less is heavier still. `left` and `right` are the scales αℓ and αr.
 
     Examples
     --------
@@ -65,13 +57,14 @@ class AGGD(Distribution):
         return AGGD(self.loc.expand(batch_shape), self.shape, self.left, self.right, False)
 
     def _energy(self, value: Tensor) -> Tensor:
+        """The exponent of Eq. 7, (|u − μ| / α)^β."""
         offset = value - self.loc
         distance = offset.abs() / torch.where(offset < 0, self.left, self.right)
-        # For β < 1 the slope at the mode is infinite.
+        # The clamp keeps the gradient finite at the peak, where for β < 1 it is not.
         return distance.clamp_min(torch.finfo(distance.dtype).tiny) ** self.shape
 
     def log_prob(self, value: Tensor) -> Tensor:
-        """The logarithm of Eq. 7; `value` broadcasts with the batch shape."""
+        """The logarithm of Eq. 7."""
         peak = (self.shape / (self.left + self.right)).log() - torch.lgamma(1 / self.shape)
         return peak - self._energy(to_float32(value))
 
@@ -97,7 +90,7 @@ class AGGD(Distribution):
 
     @torch.no_grad()
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
-        """Draws of shape `sample_shape + batch_shape`: pick a side, then G^(1/β), G ~ Γ(1/β)."""
+        """Pick a side in proportion to its α, and go α · G^(1/β) from μ, with G ~ Gamma(1/β)."""
         shape = self.shape.cpu() if self.shape.is_mps else self.shape  # MPS: no Γ before torch 2.12
         gamma = Gamma(1 / shape, torch.ones_like(shape), validate_args=False)
         energy = gamma.sample(torch.Size(sample_shape)).to(self.shape.device)
@@ -132,30 +125,11 @@ class AGGD(Distribution):
 
     @classmethod
     def fit(cls, z: Tensor, shape: float | None = 1.2, method: str = "paper") -> "AGGD":
-        """Fit one AGGD to each column of `z`.
+        """Fit one AGGD to each column of the samples `z`.
 
-        Parameters
-        ----------
-        z : Tensor of shape (n, d) or (n,)
-            At least two samples.
-        shape : float or None
-            β. With "mle", None fits it too, between 0.3 and 10.
-        method : {"paper", "mle"}
-            "paper" is the estimator printed under Eq. 7: the mean, and the root mean square on
-            each side of it. It does not recover an AGGD from its own draws. "mle" is maximum
-            likelihood, which does.
-
-        Returns
-        -------
-        AGGD
-            Of batch shape (d,).
-
-        Examples
-        --------
-        >>> import torch, capkit
-        >>> fitted = capkit.AGGD.fit(torch.tensor([-1.0, -1.0, 2.0]))
-        >>> fitted.loc, fitted.left, fitted.right
-        (tensor(0.), tensor(1.), tensor(2.))
+        The "paper" `method` is the estimator printed under Eq. 7: μ is the mean, and each α is the
+        root mean square distance on its side. It does not recover an AGGD from its own draws.
+        "mle" is maximum likelihood, which does, and which fits β too if `shape` is None.
         """
         z = to_float32(z).detach()
         if z.ndim == 0 or len(z) < 2 or not z.isfinite().all():
@@ -163,7 +137,7 @@ class AGGD(Distribution):
         if shape is not None and shape <= 0:
             raise ValueError(f"shape must be positive, not {shape}.")
         if method == "mle":
-            loc, beta, left, right = (p.to(z) for p in _maximum_likelihood(z.cpu().double(), shape))
+            loc, beta, left, right = (p.to(z) for p in maximum_likelihood(z.cpu().double(), shape))
         elif method != "paper":
             raise ValueError(f"Unknown method {method!r}. Choose 'paper' or 'mle'.")
         elif shape is None:
@@ -186,6 +160,7 @@ class Prior(nn.Module):
     shape: Tensor
     left: Tensor
     right: Tensor
+    is_fitted = False
 
     def __init__(self, latent_dim: int) -> None:
         super().__init__()
@@ -199,6 +174,12 @@ class Prior(nn.Module):
         fitted = AGGD.fit(z, shape, method)
         for name, buffer in self.named_buffers():
             buffer.copy_(getattr(fitted, name))
+        self.is_fitted = True
+
+    def _load_from_state_dict(self, *given: Any) -> None:
+        super()._load_from_state_dict(*given)
+        is_normal = (self.loc == 0) & (self.shape == 2) & (self.left == self.right)
+        self.is_fitted = not is_normal.all()
 
     @property
     def distribution(self) -> AGGD:
@@ -207,54 +188,3 @@ class Prior(nn.Module):
 
 def _root_mean_square(values: Tensor, where: Tensor) -> Tensor:
     return ((values**2 * where).sum(0) / where.sum(0).clamp_min(1)).sqrt()
-
-
-def _maximum_likelihood(z: Tensor, shape: float | None) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """Maximum likelihood. Given μ and β the scales have a closed form, so search only those."""
-
-    def scales(loc: Tensor, beta: Tensor) -> tuple[Tensor, Tensor]:
-        offset = z - loc
-        powers = (offset.abs().log() * beta).exp()
-        a, b = ((powers * side).mean(0) ** (1 / (beta + 1)) for side in (offset < 0, offset >= 0))
-        factor = (beta * (a + b)) ** (1 / beta)
-        return a * factor, b * factor
-
-    def likelihood(loc: Tensor, beta: Tensor) -> Tensor:
-        left, right = scales(loc, beta)
-        return (beta / (left + right)).log() - torch.lgamma(1 / beta) - 1 / beta
-
-    def best_loc(beta: Tensor) -> Tensor:
-        return _maximise(lambda loc: likelihood(loc, beta), z.amin(0), z.amax(0))
-
-    def best_shape(loc: Tensor) -> Tensor:
-        low, high = (torch.full_like(loc, math.log(limit)) for limit in SHAPE_RANGE)
-        return _maximise(lambda log_beta: likelihood(loc, log_beta.exp()), low, high).exp()
-
-    beta = torch.full_like(z[0], shape or 1.5)
-    loc = best_loc(beta)
-    if shape is None:
-        for _ in range(3):
-            beta = best_shape(loc)
-            loc = best_loc(beta)
-    return loc, beta, *scales(loc, beta)
-
-
-def _maximise(objective: Callable[[Tensor], Tensor], low: Tensor, high: Tensor) -> Tensor:
-    """The best point of each column's interval: a coarse grid, then steps of halving length."""
-    best, best_value = low, objective(low)
-
-    def consider(point: Tensor) -> None:
-        nonlocal best, best_value
-        value = objective(point)
-        best = torch.where(value > best_value, point, best)
-        best_value = torch.maximum(value, best_value)
-
-    step = (high - low) / 16
-    for number in range(1, 17):
-        consider(low + step * number)
-    for _ in range(12):
-        step = step / 2
-        consider((best + step).clamp(low, high))
-        step = -step
-        consider((best + step).clamp(low, high))
-    return best

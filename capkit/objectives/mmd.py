@@ -1,4 +1,4 @@
-"""Maximum mean discrepancy (CAP-WAE Eq. 6; Gretton et al. 2012)."""
+"""Maximum mean discrepancy, MMD (CAP-WAE Eq. 6; Gretton et al. 2012)."""
 
 from contextlib import nullcontext
 
@@ -18,29 +18,14 @@ def mmd2(
     bandwidth: Tensor | float | None = None,
     per_coordinate: bool = False,
 ) -> Tensor:
-    """CAP-WAE Eq. 6: how differently two clouds of points are spread.
+    """CAP-WAE Eq. 6: mean k(x, x′) + mean k(y, y′) − 2 · mean k(x, y), over distinct points.
 
-    It is the mean closeness within each cloud, less twice the mean closeness across them. The
+    It says how differently two clouds of points are spread, such as the latent vectors `x` (n, d)
+    and draws `y` (m, d) from the prior. The `kernel` k measures closeness: see `kernel_matrix`. The
     estimate is unbiased, so it is often negative when the two distributions agree.
 
-    Parameters
-    ----------
-    x : Tensor of shape (n, d)
-        The latent vectors; at least two.
-    y : Tensor of shape (m, d)
-        Draws from the prior; at least two.
-    kernel : {"imq", "rbf"}
-        The measure of closeness: see `capkit.objectives.kernel_matrix`.
-    bandwidth : float or Tensor, optional
-        By default √(2·Σ Var(y)), the typical distance between two draws.
-    per_coordinate : bool
-        Average d one-dimensional MMDs, which see a coordinate's shape far better. The bandwidth
-        may then have shape (d,).
-
-    Returns
-    -------
-    Tensor
-        A scalar.
+    The default `bandwidth` is the typical distance between two points of `y`. `per_coordinate`
+    averages d one-dimensional MMDs, which see the shape of each coordinate far better.
 
     Examples
     --------
@@ -55,7 +40,7 @@ def mmd2(
             "mmd2 needs shapes (n, d) and (m, d) with at least two samples a side, "
             f"not {tuple(x.shape)} and {tuple(y.shape)}."
         )
-    if per_coordinate:
+    if per_coordinate:  # d separate clouds, each of points with one coordinate
         x, y = x.T[..., None], y.T[..., None]
     if bandwidth is None:
         bandwidth = _typical_distance(y)
@@ -71,27 +56,10 @@ def mmd2(
 
 
 def kernel_matrix(a: Tensor, b: Tensor, kernel: str, bandwidth: Tensor | float) -> Tensor:
-    """The closeness k(a_i, b_j) of every pair of points.
+    """The closeness k(a_i, b_j) of every pair of points, as a matrix (n, m).
 
-    Parameters
-    ----------
-    a : Tensor of shape (…, n, d)
-    b : Tensor of shape (…, m, d)
-    kernel : {"imq", "rbf"}
-        With h the bandwidth, "rbf" is the Gaussian exp(−‖a − b‖² / 2h²). "imq" is a sum of inverse
-        multiquadrics, s·h² / (s·h² + ‖a − b‖²) for seven s from 0.1 to 10, which fades more slowly.
-    bandwidth : float or Tensor
-
-    Returns
-    -------
-    Tensor of shape (…, n, m)
-
-    Examples
-    --------
-    >>> import torch
-    >>> from capkit.objectives import kernel_matrix
-    >>> kernel_matrix(torch.tensor([[0.0]]), torch.tensor([[0.0], [1.0]]), "rbf", bandwidth=1.0)
-    tensor([[1.0000, 0.6065]])
+    With h the `bandwidth`, "rbf" is the Gaussian exp(−‖a − b‖² / 2h²). "imq" is a sum of inverse
+    multiquadrics, s·h² / (s·h² + ‖a − b‖²) for seven s from 0.1 to 10, which fades more slowly.
     """
     if kernel not in ("imq", "rbf"):
         raise ValueError(f"Unknown kernel {kernel!r}. Choose 'imq' or 'rbf'.")
@@ -100,33 +68,14 @@ def kernel_matrix(a: Tensor, b: Tensor, kernel: str, bandwidth: Tensor | float) 
     ratio = _squared_distances(to_float32(a), to_float32(b)) / bandwidth**2
     if kernel == "rbf":
         return torch.exp(-ratio / 2)
-    return torch.stack([scale / (scale + ratio) for scale in IMQ_SCALES]).sum(0)
+    s = torch.tensor(IMQ_SCALES, dtype=ratio.dtype).to(ratio.device, non_blocking=ratio.is_cuda)
+    return (s / (s + ratio[..., None])).sum(-1)
 
 
 def witness(
     points: Tensor, x: Tensor, y: Tensor, *, kernel: str = "imq", bandwidth: float | None = None
 ) -> Tensor:
-    """Where two clouds differ: each point's mean closeness to `x`, less that to `y`.
-
-    Parameters
-    ----------
-    points : Tensor of shape (p, d)
-    x, y, kernel, bandwidth
-        As in `mmd2`.
-
-    Returns
-    -------
-    Tensor of shape (p,)
-        Positive where `x` is the denser cloud.
-
-    Examples
-    --------
-    >>> import torch
-    >>> from capkit.objectives import witness
-    >>> x, y = torch.zeros(1, 1), torch.ones(1, 1)
-    >>> witness(torch.cat([x, y]), x, y, kernel="rbf", bandwidth=1.0)
-    tensor([ 0.3935, -0.3935])
-    """
+    """Where two clouds differ: mean k(point, x) − mean k(point, y), for each of the `points`."""
     width = _typical_distance(to_float32(y)) if bandwidth is None else bandwidth
     near_x = kernel_matrix(points, x, kernel, width).mean(-1)
     near_y = kernel_matrix(points, y, kernel, width).mean(-1)
@@ -134,13 +83,14 @@ def witness(
 
 
 def _typical_distance(y: Tensor) -> Tensor:
+    """√(2 · Σ Var(y)), the root mean square distance between two points."""
     return (2 * y.var(-2).sum(-1)).clamp_min(1e-12).sqrt()
 
 
 def _squared_distances(a: Tensor, b: Tensor) -> Tensor:
-    # No square root, whose slope is infinite for identical rows. Centring limits cancellation.
+    """‖a‖² + ‖b‖² − 2·a·b. It subtracts large numbers, so it needs centring and float32."""
     centre = b.mean(-2, keepdim=True)
-    a, b, device = a - centre, b - centre, a.device.type
-    with nullcontext() if device == "meta" else torch.autocast(device, enabled=False):
+    a, b = a - centre, b - centre
+    with nullcontext() if a.is_meta else torch.autocast(a.device.type, enabled=False):
         products = a @ b.to(a.dtype).mT
     return (a.square().sum(-1)[..., None] + b.square().sum(-1)[..., None, :] - 2 * products).relu()

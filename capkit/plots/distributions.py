@@ -1,5 +1,6 @@
 """Pictures of samples, of latent vectors and of their priors."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,6 +15,7 @@ from torch import Tensor
 from torch.distributions import Distribution
 
 from capkit.evaluation.arrays import as_floats, as_grades
+from capkit.objectives.aggd import Prior
 from capkit.plots.style import (
     DOTS,
     GREY,
@@ -70,10 +72,11 @@ def densities(samples: Tensor, fits: Mapping[str, Distribution]) -> Figure:
 
     Parameters
     ----------
-    samples : Tensor of shape (n,)
+    samples : Tensor of shape (n,) or (n, d)
         The values. The farthest tails are left out of the picture.
     fits : mapping of str to torch.distributions.Distribution
-        Named distributions of one number.
+        Named distributions of one number, or of d, such as a model's `prior`. The d columns are
+        pooled in the histogram, and their densities are averaged to match.
 
     Returns
     -------
@@ -93,12 +96,20 @@ def densities(samples: Tensor, fits: Mapping[str, Distribution]) -> Figure:
     sns.histplot(x=values, bins=grid[::5].tolist(), stat="density", ax=axis, **bars)
     handles: list[Artist] = [Patch(**bars)]
     axis.set_prop_cycle(color=SERIES)
-    for number, fit in enumerate(fits.values()):
+    for number, (name, fit) in enumerate(fits.items()):
+        density = as_floats(_distribution(fit).log_prob(grid[:, None]).exp())
+        if density.shape[1] not in (1, values.size // len(samples)):
+            count = density.shape[1]
+            raise ValueError(f"{name} has {count} coordinates, so give samples (n, {count}).")
         dashes = "--" if number % 3 == 2 else "-"  # so that a curve lying on another still shows
-        handles += axis.plot(grid, as_floats(fit.log_prob(grid).exp()), dashes)
+        handles += axis.plot(grid, density.mean(1), dashes)
     label(axis, x="value", y="density")
     legend(axis, handles, ["samples", *fits])
     return figure
+
+
+def _distribution(fit: Distribution | Prior) -> Distribution:
+    return copy.deepcopy(fit).cpu().distribution if isinstance(fit, Prior) else fit
 
 
 def quantiles(z: Tensor, fits: Mapping[str, Distribution], coordinates: Sequence[int]) -> Figure:
@@ -127,7 +138,7 @@ def quantiles(z: Tensor, fits: Mapping[str, Distribution], coordinates: Sequence
     """
     observed = np.sort(as_floats(z), axis=0)
     levels = (torch.arange(len(observed))[:, None] + 0.5) / len(observed)
-    fitted = [as_floats(fit.icdf(levels)) for fit in fits.values()]
+    fitted = [as_floats(_distribution(fit).icdf(levels)) for fit in fits.values()]
     columns = as_floats(coordinates).astype(int)
     colours = series_colours(len(fits))
     figure, axes = panels(len(columns), height=3.4)
@@ -154,13 +165,14 @@ def clouds(
 
     Parameters
     ----------
-    points : mapping of str to array-like of shape (n, 2)
-        Each panel's title and points.
+    points : mapping of str to array-like of shape (n, d)
+        Each panel's title and points. Points of more than two coordinates are drawn along their
+        first two principal components.
     grades : array-like of shape (n,), optional
         Each point's grade, the same in every panel.
     names : sequence of str, optional
         The name of every grade. Needed with `grades`.
-    behind : array-like of shape (m, 2), optional
+    behind : array-like of shape (m, d), optional
         Grey points under every cloud, such as draws from a prior.
     unit : str, default "z"
         What the axes are called.
@@ -188,10 +200,17 @@ def clouds(
         colours = np.array(grade_colours(len(names)))[as_grades(grades, len(names))]
         grade_key(figure, names)
     for axis, (title, cloud) in zip(axes, points.items(), strict=True):
+        z, axis_name = as_floats(cloud), unit
+        if z.ndim != 2 or z.shape[1] < 2:
+            raise ValueError(f"{title} must have shape (n, 2) or more columns, not {z.shape}.")
+        grey = z[:0] if behind is None else as_floats(behind)
+        if z.shape[1] > 2:
+            centre = z.mean(0)
+            directions = np.linalg.svd(z - centre, full_matrices=False).Vh[:2].T
+            z, grey = (z - centre) @ directions, (grey - centre) @ directions
+            axis_name = "principal component"
         if behind is not None:
-            grey = as_floats(behind)
             axis.scatter(grey[:, 0], grey[:, 1], 8, "#C8C8C8", linewidth=0)
-        z = as_floats(cloud)
         axis.scatter(z[:, 0], z[:, 1], 11, colours, linewidth=0)
-        label(axis, title, f"{unit} 1", f"{unit} 2")
+        label(axis, title, f"{axis_name} 1", f"{axis_name} 2")
     return figure

@@ -37,7 +37,7 @@ LESION_COLOURS = ("#00D9FF", "#1F4FFF", "#22DD22", "#E860FF")  # none is a retin
 
 
 def curves(
-    history: pd.DataFrame,
+    history: pd.DataFrame | list[dict],
     groups: Mapping[str, Sequence[str]] | None = None,
     *,
     best: int | None = None,
@@ -46,8 +46,8 @@ def curves(
 
     Parameters
     ----------
-    history : DataFrame
-        `Run.history`, or any table with a column ``epoch``.
+    history : DataFrame or list of dict
+        `Run.history`, what `fit` returns, or any table with a column ``epoch``.
     groups : mapping of str to sequence of str, optional
         Each panel's label and columns. By default, the training loss and validation QWK.
     best : int, optional
@@ -64,9 +64,10 @@ def curves(
     >>> run = capkit.train("ce", data, preset="smoke", size=32, epochs=2, progress=False)
     >>> figure = capkit.plots.curves(run.history, best=run.best_epoch)
     """
+    history = pd.DataFrame(history)
     if groups is None:
         kappas = [name for name in history if name.endswith("_qwk") and name != "val_qwk"]
-        groups = {"training loss": ["loss"], "validation QWK": kappas}
+        groups = {"training loss": ["loss"]} | ({"validation QWK": kappas} if kappas else {})
     rows = 1 if len(groups) <= 3 else 2
     figure, axes = panels(math.ceil(len(groups) / rows), rows, height=2.7)
     for axis, (title, names) in zip(axes, groups.items(), strict=False):

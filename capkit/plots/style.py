@@ -62,7 +62,7 @@ WORDS = {  # for the columns of a history, and for scores
 def in_words(column: object) -> str:
     """One of capkit's column names as a reader would say it. Any other name stays as it is."""
     name = str(column)
-    parts = re.fullmatch(r"(val_|weight_)?(?:(dr|dme)_)?(.+?)(?:_(dr|dme))?", name)
+    parts = re.fullmatch(r"(val_|weight_)?(?:(dr|dme)_|grade_)?(.+?)(?:_(dr|dme)|_grade)?", name)
     if parts is None or parts[3] not in WORDS:
         return name
     opening = {"val_": "validation ", "weight_": "weight of "}.get(parts[1], "")

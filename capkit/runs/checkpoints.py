@@ -11,10 +11,10 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from capkit.loop import History
 from capkit.runs import folder as files
 from capkit.runs.folder import RunFolder
 from capkit.runs.trainer import RunTrainer
+from capkit.schedule import History
 
 WORK_PER_SAVE = 20  # on a GPU an epoch can take less time than saving it
 # A cloud drive keeps every replaced file against its quota, so what goes there is rationed.

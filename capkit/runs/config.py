@@ -3,16 +3,17 @@
 import json
 import os
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from inspect import signature
 from typing import Any, Literal
 
 from capkit.cap_wae import CapWae
+from capkit.curriculum import Curriculum
 from capkit.data.dataset import Dataset
 from capkit.detach import Detach
-from capkit.loop import Hyperparameters
 from capkit.method import Method, Setup
 from capkit.runs.checks import FROZEN_ALWAYS, checked, declared, filled, is_ours, without_effect
+from capkit.schedule import Hyperparameters
 from capkit.utils import exact_json
 from capkit.utils.messages import unknown_name
 from capkit.zoo import lesion_probe as lesions
@@ -85,7 +86,9 @@ class Config:
         if self.method is None:
             name = self.recipe
             raise ValueError(f"{name} is not built in: pass it, as in open_run(…, method={name}).")
-        return self.method(setup, **filled(self.method, self.method_settings))
+        method = self.method(setup, **filled(self.method, self.method_settings))
+        method.setup = replace(method.setup, epochs=setup.epochs)  # the kit's models ask for none
+        return method
 
     def tasks(self, data: Dataset) -> tuple[str, ...]:
         """The tasks to learn, all of which `data` must have."""
@@ -225,7 +228,8 @@ def _check_lesions(values: Values) -> None:
 
 def _find_recipe(recipe: str | type[Method]) -> tuple[str, Recipe]:
     if isinstance(recipe, type) and issubclass(recipe, Method):
-        if issubclass(recipe, CapWae | Detach) and "input_shape" in signature(recipe).parameters:
+        is_the_kits = issubclass(recipe, CapWae | Curriculum)
+        if is_the_kits and "input_shape" in signature(recipe).parameters:
             raise ValueError(
                 f"{recipe.__name__} takes an encoder of yours, and `capkit.fit` trains it. "
                 "Here, name a recipe such as 'cap-wae' or 'detach-daw'."

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from capkit.data.catalogue import load
 from capkit.data.dataset import Dataset
-from capkit.method import Method
+from capkit.method import Method, Tensors, evaluate
 from capkit.runs.config import configure
 from capkit.runs.hardware import find_hardware
 from capkit.runs.inputs import EVALUATION_BATCH, normalise
@@ -88,6 +88,11 @@ def _training_speed(trainer: RunTrainer) -> float:
     count, tasks = settings.batch_size, trainer.method.setup.tasks
     pixels = _noise(count, settings.size, device)
     grades = {task: torch.randint(most, (count,), device=device) for task, most in tasks.items()}
+
+    def training_outputs() -> Tensors:
+        return evaluate(trainer.method, [normalise(pixels)])
+
+    trainer.method.start_epoch(settings.epochs - 1, training_outputs)  # so that every term is on
 
     def step() -> Tensor | float:
         return trainer.step(normalise(pixels, settings.augment), grades, settings.lr).get("loss", 0)

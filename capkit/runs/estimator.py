@@ -16,7 +16,6 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from capkit.data.scales import known_order, sorted_by_mistake
 from capkit.data.splits import hold_out
-from capkit.loop import best_epoch
 from capkit.method import Method, evaluate
 from capkit.runs.checks import declared
 from capkit.runs.config import Config, Settings, configure
@@ -24,6 +23,7 @@ from capkit.runs.hardware import Hardware
 from capkit.runs.inputs import FeatureInputs
 from capkit.runs.stems import feature_setup
 from capkit.runs.trainer import Examples, RunTrainer
+from capkit.schedule import best_epoch
 from capkit.utils.messages import some_of, unknown_name
 from capkit.zoo.recipes import RECIPES
 

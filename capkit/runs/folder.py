@@ -25,7 +25,7 @@ from capkit.runs.identity import code_differences, differences
 from capkit.utils.storage import replacing
 from capkit.zoo.encoders import IMAGENET, Normalisation
 
-FORMAT = 2  # 1, which earlier releases read too, has ImageNet's normalisation for every encoder
+FORMAT = 3  # 1 had no normalisation of its own, and 2 had the names that `capkit.upgrade` changes
 CONFIG, HISTORY, SCORES = "config.json", "history.csv", "scores.json"
 PREDICTIONS, SPLIT = "predictions.csv", "split.csv"
 WEIGHTS, FROZEN_ENCODER = "weights.safetensors", "frozen_encoder.safetensors"
@@ -233,10 +233,3 @@ def _checksum(path: Path) -> int:
         while block := file.read(2**20):
             checksum = zlib.crc32(block, checksum)
     return checksum
-
-
-def describe_format(normalisation: Normalisation) -> dict[str, Any]:
-    """For config.json. An earlier release must refuse a run that it would normalise wrongly."""
-    mean, std = normalisation
-    number = 1 if normalisation == IMAGENET else FORMAT
-    return {"format": number, "normalisation": {"mean": mean, "std": std}}

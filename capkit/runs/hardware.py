@@ -4,7 +4,7 @@ import math
 import os
 import re
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -63,11 +63,6 @@ class Hardware:
             "precision": self.precision,
             "processes": self.processes,
         }
-
-    def autocast(self) -> AbstractContextManager[object]:
-        if self.precision == "fp32":
-            return nullcontext()
-        return torch.autocast(self.device.type, HALF[self.precision])
 
     @contextmanager
     def in_use(self) -> Iterator[None]:

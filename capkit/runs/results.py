@@ -12,13 +12,13 @@ from capkit.clinic import screening
 from capkit.data.scales import place_of
 from capkit.data.splits import patient_groups
 from capkit.evaluation import fit_temperature, intervals, score
-from capkit.loop import best_epoch
 from capkit.runs import folder as files
 from capkit.runs.config import Config
 from capkit.runs.folder import RunFolder
 from capkit.runs.predictions import (
     probability_columns,
 )
+from capkit.schedule import best_epoch
 from capkit.utils.messages import unknown_name
 from capkit.zoo.recipes import Builder
 

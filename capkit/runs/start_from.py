@@ -2,6 +2,9 @@
 
 import pandas as pd
 
+from capkit import upgrade
+from capkit.cap_wae import CapWae
+from capkit.curriculum import Curriculum
 from capkit.data.dataset import Dataset
 from capkit.data.scales import is_reordered
 from capkit.method import Method
@@ -52,8 +55,12 @@ def _check_scale(task: str, scales: dict[str, list[str]], names: list[str]) -> N
 
 
 def take_weights(method: Method, first: RunFolder) -> None:
-    """Heads for tasks that the new data lack are left behind."""
+    """Heads for tasks that the new data lack are left behind, and a new run has its own γ."""
     theirs, ours = first.read_tensors(files.WEIGHTS)[0], method.state_dict()
+    if isinstance(method, CapWae):
+        upgrade.cap_wae(method, theirs, "")
+    if isinstance(method, Curriculum) and method.loss == "daw":
+        theirs[upgrade.GAMMA] = ours[upgrade.GAMMA]
     unlike = [n for n, value in ours.items() if n not in theirs or theirs[n].shape != value.shape]
     if unlike:
         raise ValueError(

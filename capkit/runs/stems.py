@@ -67,7 +67,7 @@ class Stem(nn.Module):
         s = self.settings
         weights = "random" if blank else s.weights
         encoder = partial(Encoder, s.encoder, s.size, weights, s.fixed_stages, s.pooling)
-        return Setup(counts, (3, s.size, s.size), s.epochs, encoder)
+        return Setup(_tasks(counts), (3, s.size, s.size), s.epochs, counts, encoder)
 
 
 class FrozenStem(Stem):
@@ -114,7 +114,11 @@ class FrozenStem(Stem):
 
 def feature_setup(counts: Mapping[str, list[int]], width: int, epochs: int) -> Setup:
     """On features, a small trainable layer stands in for each of a method's encoders."""
-    return Setup(counts, (width,), epochs, partial(Neck, width))
+    return Setup(_tasks(counts), (width,), epochs, counts, partial(Neck, width))
+
+
+def _tasks(counts: Mapping[str, list[int]]) -> dict[str, int]:
+    return {task: len(each) for task, each in counts.items()}
 
 
 def new_stem(settings: Settings, like: RunFolder | None = None, *, blank: bool = False) -> Stem:

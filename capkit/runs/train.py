@@ -18,7 +18,6 @@ from capkit import __version__
 from capkit.data.catalogue import load
 from capkit.data.dataset import Dataset
 from capkit.evaluation import score
-from capkit.loop import History
 from capkit.method import Method, Setup, Tensors
 from capkit.runs import folder as files
 from capkit.runs import identity
@@ -32,13 +31,13 @@ from capkit.runs.hardware import Hardware, find_hardware
 from capkit.runs.inputs import Inputs
 from capkit.runs.leaks import trained_on
 from capkit.runs.predictions import prediction_table, probability_columns
-from capkit.runs.released import with_released_weights
 from capkit.runs.run import Run
 from capkit.runs.snapshot import Snapshot, Watcher
 from capkit.runs.split import Split
 from capkit.runs.start_from import first_run, take_weights
 from capkit.runs.stems import Stem, new_stem, stored_stem
 from capkit.runs.trainer import Examples, RunTrainer
+from capkit.schedule import History
 from capkit.utils.messages import progress_bar
 from capkit.zoo.encoders import placed_copy
 
@@ -124,10 +123,10 @@ def train(
     schedule : {"one-cycle", "constant", "plateau"}
         Of the learning rate. "plateau" cuts it to a fifth when validation QWK stalls.
     patience_fraction : float
-        How long "plateau" waits, as a share of the run.
+        How long "plateau" waits, as a share of the run. It waits 7 epochs at least.
     keep : {"best", "last"}
         The epoch whose weights are kept and scored: that of the best validation QWK, or the last.
-        Judge a curriculum such as DAW's at its end.
+        A curriculum is judged at its end, so under DAW the default is "last".
     validation_fraction : float
         The share of the training split that is held out, unless the data have their own.
     device : {"auto", "cpu", "cuda", "mps"}
@@ -187,7 +186,6 @@ def train(
     if watch is not None and not callable(watch):
         raise ValueError(f"watch must be a function that takes a Snapshot, not {watch!r}.")
     config = configure(recipe, preset, seed, **settings)
-    config = with_released_weights(config, settings, [RunFolder(out)] if out else [])
     data = data if isinstance(data, Dataset) else load(data)
     for message in config.warnings_on(data, settings).values():
         warnings.warn(message, stacklevel=2)
@@ -221,7 +219,7 @@ def train_run(
 
     with hardware.in_use():
         stem, inputs, method = _network(config, split, folder, start, device, progress)
-        stored = _described(stored, stem, method.setup, hardware)
+        stored = _described(stored, stem, stem.setup(split.counts), hardware)
         with folder.claimed(stored):
             hardware.wait()
             if folder.has(files.SCORES):
@@ -270,7 +268,8 @@ def _network(
 def _described(stored: dict[str, Any], stem: Stem, setup: Setup, hardware: Hardware) -> dict:
     """The whole of config.json."""
     stored["data"]["counts"], stored["input_shape"] = setup.counts, setup.input_shape
-    stored = files.describe_format(stem.normalisation) | stored
+    mean, std = stem.normalisation
+    stored = {"format": files.FORMAT, "normalisation": {"mean": mean, "std": std}} | stored
     stored["encoder_precision"] = stem.precision
     return stored | {"hardware": hardware.describe(), "versions": _versions()}
 

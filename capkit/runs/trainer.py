@@ -1,8 +1,7 @@
-"""The kit's loop on a run's examples, with half precision and several processes."""
+"""The kit's loop on a run's examples, with several processes, and care for float16's overflows."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,11 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from capkit.loop import History, Loader, Record, Trainer
+from capkit.loop import Loader, Record, Trainer
 from capkit.method import Method, Tensors
 from capkit.runs.config import Settings
-from capkit.runs.hardware import Hardware
+from capkit.runs.hardware import HALF, Hardware
 from capkit.runs.inputs import Inputs, rows_of
+from capkit.schedule import History
 from capkit.zoo.encoders import place
 
 MOST_OVERFLOWS = 3  # in float16, this many batches in a row are no accident
@@ -87,12 +87,9 @@ class RunTrainer(Trainer):
     settings: Settings
 
     def __init__(self, method: Method, settings: Settings, hardware: Hardware) -> None:
-        self.hardware, self.network = hardware, hardware.wrap(place(method, hardware.device))
-        super().__init__(method, settings)
-        # float16's gradients underflow unless the loss is scaled up. Otherwise this does nothing.
-        self.scaler = torch.amp.GradScaler(
-            hardware.device.type, enabled=hardware.precision == "fp16"
-        )
+        self.hardware, network = hardware, hardware.wrap(place(method, hardware.device))
+        super().__init__(method, settings, HALF.get(hardware.precision))
+        self.network = network
         self._overflows = 0
 
     def fit_examples(
@@ -129,28 +126,15 @@ class RunTrainer(Trainer):
                     raise self.diverged(f"The loss or gradient of {MOST_OVERFLOWS} batches")
                 return {"overflowed": 1.0}
 
-    def prepare(self, batch: Batch) -> Batch:
-        return batch  # it is checked, and on the device
+    def batches(self, loader: Loader) -> Iterator[Batch]:
+        """These need no checks. The loss needs every process's inputs, to reconstruct them."""
+        for mine, grades in loader:
+            yield self.hardware.join(mine, len(next(iter(grades.values())))), grades
 
-    def forward(self, inputs: Tensor, grades: Tensors) -> tuple[Tensors, Tensor]:
-        """With every process's rows, and in float32, as losses need."""
-        learns, count = torch.is_grad_enabled(), len(next(iter(grades.values())))
-        # In evaluation no scaler guards float16, and one overflow would end the run.
-        with self.hardware.autocast() if learns or not self.scaler.is_enabled() else nullcontext():
-            outputs = (self.network if learns else self.method)(inputs)
-        whole = {}
-        for name, values in outputs.items():
-            is_half = values.dtype in (torch.float16, torch.bfloat16)
-            whole[name] = self.hardware.join(values.float() if is_half else values, count)
-        return whole, self.hardware.join(inputs, count) if learns else inputs
-
-    def backward(self, loss: Tensor) -> None:
-        self.scaler.scale(loss).backward()
-        self.scaler.unscale_(self.optimiser)
-
-    def update(self) -> None:
-        self.scaler.step(self.optimiser)
-        self.scaler.update()
+    def forward(self, inputs: Tensor) -> Tensors:
+        """Each process runs the network on its share, and gets every process's outputs."""
+        outputs = super().forward(self.hardware.share(inputs))
+        return {name: self.hardware.join(mine, len(inputs)) for name, mine in outputs.items()}
 
     def outputs(self, loader: Loader) -> tuple[Tensors, Tensors]:
         self.hardware.agree_on_buffers(self.method)

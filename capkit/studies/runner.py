@@ -27,7 +27,6 @@ from capkit.runs.devices import choose_device
 from capkit.runs.folder import RunFolder
 from capkit.runs.hardware import launched
 from capkit.runs.leaks import refuse_known
-from capkit.runs.released import RELEASED_ENCODER, with_released_weights
 from capkit.runs.run import Run
 from capkit.runs.stems import new_stem
 from capkit.runs.train import train, train_run
@@ -121,7 +120,6 @@ def study(
     folder = StudyFolder(RunFolder.temporary() if out is None else RunFolder(out))
     folder.check(may_be_new=True)
     cells = _under_earlier_labels(cells_of(design, preset), folder)
-    cells = _on_earlier_weights(cells, folder)
     _refuse_other_runs(cells, folder)
     _refuse_known_external(cells)
     folder.begin()
@@ -181,8 +179,10 @@ def rerun(
         "seed": int(row["seed"]),
         **exact_json.loads(row["settings"]),
     }
-    if row["preset"] == "paper" and row.get("encoder") == RELEASED_ENCODER:
-        chosen["encoder"] = RELEASED_ENCODER
+    # A preset's defaults may have changed since, and the row says what they were.
+    chosen.setdefault("encoder", row["encoder"])
+    if row["best_epoch"] < row["epochs"] - 1:
+        chosen.setdefault("keep", "best")
     if row.get("precision") == "fp32":  # any machine has it, and "auto" might now choose half
         chosen.setdefault("precision", "fp32")
     with _threads(int(row["threads"])):
@@ -329,16 +329,6 @@ def _under_earlier_labels(cells: list[Cell], folder: StudyFolder) -> list[Cell]:
         replace(cell, part=replace(cell.part, label=renamed.get(cell.part.label, cell.part.label)))
         for cell in cells
     ]
-
-
-def _on_earlier_weights(cells: list[Cell], folder: StudyFolder) -> list[Cell]:
-    """A study that began on a preset's earlier weights keeps them, so that its runs compare."""
-    runs = [RunFolder(path.parent) for path in folder.path.glob(f"*/*/seed-*/{files.CONFIG}")]
-    arms = {
-        label: replace(arm, config=with_released_weights(arm.config, arm.chosen, runs))
-        for label, arm in {cell.arm.label: cell.arm for cell in cells}.items()
-    }
-    return [replace(cell, arm=arms[cell.arm.label]) for cell in cells]
 
 
 def _refuse_known_external(cells: Sequence[Cell]) -> None:

@@ -7,14 +7,15 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
-from capkit import objectives
-from capkit.detach import Curriculum, Detach, Loss
+from capkit import classifier, objectives
+from capkit.curriculum import Curriculum
+from capkit.detach import Detach
 from capkit.method import Setup, Tensors
 
 LossName = Literal["ce", "daw", "focal", "gce", "soft"]
 
 
-class Classifier(Curriculum):
+class Classifier(classifier.Classifier):
     """One encoder, and a linear classifier for each task. With two it is their joint training."""
 
     def __init__(
@@ -30,17 +31,13 @@ class Classifier(Curriculum):
         sigma_left: float = 0.7,
         sigma_right: float = 0.7,
     ) -> None:
-        other = _other_loss(loss, focal_gamma, gce_q, sigma_left, sigma_right)
-        super().__init__(setup, gamma_start, gamma_end, gamma_fraction, other)
-        self.encoder = setup.encoder()
-        self.classifiers = nn.ModuleDict(
-            {task: nn.Linear(self.encoder.width, grades) for task, grades in setup.tasks.items()}
+        super().__init__(
+            setup.encoder(),
+            num_grades=setup.tasks,
+            input_shape=setup.input_shape,
+            **_loss(loss, gamma_start, gamma_end, gamma_fraction),
         )
-
-    def forward(self, inputs: Tensor) -> Tensors:
-        features = self.encoder(inputs)
-        logits = {task: classifier(features) for task, classifier in self.classifiers.items()}
-        return {"latent": features, **logits}
+        _tune_loss(self, focal_gamma, gce_q, sigma_left, sigma_right)
 
 
 def detach(
@@ -55,9 +52,8 @@ def detach(
     sigma_left: float = 0.7,
     sigma_right: float = 0.7,
 ) -> Detach:
-    other = _other_loss(loss, focal_gamma, gce_q, sigma_left, sigma_right)
-    model = Detach(**_streams(setup, gamma_start, gamma_end, gamma_fraction), loss=other)
-    model.setup = setup
+    model = Detach(**_streams(setup), **_loss(loss, gamma_start, gamma_end, gamma_fraction))
+    _tune_loss(model, focal_gamma, gce_q, sigma_left, sigma_right)
     return model
 
 
@@ -75,8 +71,8 @@ class DetachCap(Detach):
         gamma_end: float = 0.15,
         gamma_fraction: float = 0.8,
     ) -> None:
-        super().__init__(**_streams(setup, gamma_start, gamma_end, gamma_fraction))
-        self.setup, width = setup, self.get_parameter("classifiers.dr.weight").shape[1]
+        super().__init__(**_streams(setup), **_loss("daw", gamma_start, gamma_end, gamma_fraction))
+        width = self.get_parameter("classifiers.dr.weight").shape[1]
         self.heads = nn.ModuleDict({task: nn.Linear(width, 3) for task in setup.tasks})
         self.soft_label_loss = objectives.SoftLabelLoss()
         self.log_variances = nn.Parameter(torch.zeros(3 * len(setup.tasks)))
@@ -107,20 +103,24 @@ def require_both_tasks(setup: Setup, name: str) -> None:
         raise ValueError(f"{name} grades DR and DME together: leave task='both'.")
 
 
-def _streams(setup: Setup, start: float, end: float, fraction: float) -> dict[str, Any]:
+def _streams(setup: Setup) -> dict[str, Any]:
     """`Detach`'s arguments, with a new encoder for each task."""
     require_both_tasks(setup, "DETACH")
     encoders = {task: setup.encoder() for task in setup.tasks}
-    shapes = dict(encoders=encoders, num_grades=setup.tasks, input_shape=setup.input_shape)
-    return shapes | dict(gamma_start=start, gamma_end=end, gamma_fraction=fraction)
+    return dict(encoders=encoders, num_grades=setup.tasks, input_shape=setup.input_shape)
 
 
-def _other_loss(name: str, focal_gamma: float, q: float, left: float, right: float) -> Loss | None:
-    """None for DAW. "soft" is CAP-WAE's Eq. 10 with fixed widths."""
-    losses: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
-        "ce": nn.CrossEntropyLoss(),
+def _loss(name: str, start: float, end: float, fraction: float) -> dict[str, Any]:
+    schedule = dict(gamma_start=start, gamma_end=end, gamma_fraction=fraction)
+    return {"loss": name, **(schedule if name == "daw" else {})}
+
+
+def _tune_loss(model: Curriculum, focal_gamma: float, q: float, left: float, right: float) -> None:
+    """The kit knows these losses by name, at their defaults. A run may set their numbers."""
+    tuned: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
         "focal": partial(objectives.focal_loss, gamma=focal_gamma),
         "gce": partial(objectives.gce_loss, q=q),
         "soft": objectives.SoftLabelLoss(left, right),
     }
-    return (name, losses[name]) if name in losses else None
+    if model.loss in tuned:
+        model.criterion = tuned[model.loss]

@@ -51,7 +51,7 @@ class Encoder(nn.Module):
         with torch.no_grad():
             maps = self.eval().feature_maps(torch.zeros(1, 3, size, size))
             self.width: int = self.from_maps(maps).shape[1]
-        self.input_shape, self._last_shape = (3, size, size), maps[-1].shape
+        self._last_shape = maps[-1].shape
         if self.by_stage:
             self.standardise = nn.BatchNorm1d(self.width)
         self.train()
@@ -121,7 +121,7 @@ class Neck(nn.Sequential):
 
     def __init__(self, features: int, width: int = 256) -> None:
         super().__init__(nn.Dropout(0.2), nn.Linear(features, width), nn.ReLU())
-        self.input_shape, self.width = (features,), width
+        self.width = width
 
 
 class Tiny(nn.Module):

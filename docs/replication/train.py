@@ -18,11 +18,11 @@ from sklearn.decomposition import PCA
 from sklearn.manifold import TSNE
 
 import capkit
-from capkit.loop import best_epoch
 from capkit.runs.config import configure
 from capkit.runs.devices import device_name
 from capkit.runs.inputs import as_pixels
 from capkit.runs.predictions import answers, graded_table
+from capkit.schedule import best_epoch
 from capkit.utils.storage import replacing
 
 Arrays = dict[str, np.ndarray]
@@ -30,6 +30,7 @@ RECORDS = Path(__file__).parent / "records"
 SPLITS = ("train", "validation", "test")
 CURVES = ("qwk", "accuracy", "macro_f1", "auc_ovr")
 LATENT_EPOCHS = (0, 2, 9, 19)  # the prior is fitted to the latents of epoch 9
+FIG_3B = ("canet", "joint", "ce", "detach-ce", "detach-daw")  # watched in both clinics
 COMPONENTS = 16
 
 
@@ -95,15 +96,8 @@ class Watcher:
         elif job.arm in ("daw", "ce") and job.fold == 0:  # the order in which images are learned
             parts["train"] = True
         is_fifth = done == 1 or done % max(1, self.epochs // 5) == 0
-        if job.experiment != "long" and job.arm in (
-            "canet",
-            "joint",
-            "ce",
-            "detach-ce",
-            "detach-daw",
-        ):
-            if is_fifth:  # Fig. 3b
-                parts |= dict.fromkeys(("home", "away"), done == round(EARLY * self.epochs))
+        if is_fifth and job.experiment != "long" and job.arm in FIG_3B:
+            parts |= dict.fromkeys(("home", "away"), done == round(EARLY * self.epochs))
         return parts
 
     def gathered(self) -> tuple[Arrays, pd.DataFrame]:

@@ -1,7 +1,6 @@
 """The losses as modules, in somebody else's loop, and what they do with a wrong shape."""
 
 import copy
-import warnings
 
 import pytest
 import torch
@@ -11,14 +10,23 @@ from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 import capkit
 from capkit import objectives
-from capkit.objectives import tensors
 
 GRADES, WIDTH, STEPS = 5, 8, 6
+
+
+def started(loss):
+    if isinstance(loss, capkit.DawLoss):
+        loss.set_epoch(0)
+    else:
+        loss.fit_prior(torch.linspace(-2, 3, 5 * WIDTH).view(5, WIDTH))
+    return loss
+
+
 MODULES = {
-    "daw": lambda: capkit.DawLoss(1.0, 0.2, epochs=4),
+    "daw": lambda: started(capkit.DawLoss(1.0, 0.2, epochs=4)),
     "soft": lambda: capkit.SoftLabelLoss(0.4, 1.2),
     "maoc": lambda: capkit.MaocLoss(GRADES, WIDTH),
-    "cap-wae": lambda: capkit.CapWaeLoss(GRADES, WIDTH),
+    "cap-wae": lambda: started(capkit.CapWaeLoss(GRADES, WIDTH)),
 }
 
 
@@ -142,21 +150,16 @@ def test_in_evaluation_a_batch_is_the_mean_of_its_rows(seed):
         torch.testing.assert_close(loss(*given), torch.stack(rows).mean())
 
 
-def test_logging_moves_nothing_and_training_on_the_terms_still_does():
-    called, logged, summed = (MODULES["cap-wae"]() for _ in range(3))
-    for _ in range(3):
-        outputs = torch.randn(9, 16, requires_grad=True)
-        logits, log_sigma, severity, z = outputs.split([GRADES, 2, 1, WIDTH], 1)
+def test_training_on_the_terms_is_training_on_the_loss():
+    called, logged = (MODULES["cap-wae"]() for _ in range(2))
+    for step in range(3):
+        logits, log_sigma, severity, z = torch.randn(9, 16).split([GRADES, 2, 1, WIDTH], 1)
         given = logits, torch.randint(GRADES, (9,)), z, log_sigma, severity
-        called(*given)
-        logged.terms(*given)
-        loss = logged(*given)
-        logged.total(logged.terms(*given))
-        loss.backward()
-        sum(summed.terms(*given).values()).backward()
-    assert called.maoc.prototypes.any()
-    for other in (logged, summed):
-        torch.testing.assert_close(other.state_dict(), called.state_dict(), rtol=0, atol=0)
+        torch.manual_seed(step)
+        loss = called(*given)
+        torch.manual_seed(step)
+        assert logged.total(logged.terms(*given)) == loss
+    assert called.maoc.prototypes.any() and called.maoc.prototypes.equal(logged.maoc.prototypes)
 
 
 @pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
@@ -209,30 +212,23 @@ def test_a_state_with_bools_from_an_earlier_release_loads():
     assert loss.prototypes[loss.seen].tolist() == [[3.0]]
 
 
-def heard(step):
-    with warnings.catch_warnings(record=True, action="always") as said:
-        for _ in range(8):
-            step()
-    return [str(one.message) for one in said]
-
-
 @pytest.mark.parametrize(("name", "call"), [("daw", "set_epoch"), ("cap-wae", "fit_prior")])
-def test_a_forgotten_call_gives_one_warning(name, call, monkeypatch):
-    monkeypatch.setattr(tensors, "PATIENCE", 5, raising=False)
-    forgetful, told, reloaded, resting = (Network(name) for _ in range(4))
-    (message,) = heard(lambda: forgetful(*batch(0)))
-    assert call in message
-    loop(told, range(3))
-    reloaded.load_state_dict(told.state_dict())
-    assert heard(lambda: [one(*batch(0)) for one in (told, reloaded, resting.eval())]) == []
+def test_a_forgotten_call_is_an_error_at_the_first_training_step(name, call):
+    forgetful, told = Network(name), Network(name)
+    forgetful.loss = capkit.DawLoss() if name == "daw" else capkit.CapWaeLoss(GRADES, WIDTH)
+    forgetful.load_state_dict(forgetful.state_dict())
+    with pytest.raises(RuntimeError, match=call):
+        forgetful(*batch(0))
+    assert forgetful.eval()(*batch(0)).isfinite()
+    forgetful.load_state_dict(told.state_dict())
+    assert forgetful.train()(*batch(0)).isfinite()
 
 
-def test_a_fixed_gamma_and_a_gaussian_prior_need_no_call(monkeypatch):
-    monkeypatch.setattr(tensors, "PATIENCE", 5, raising=False)
+def test_a_fixed_gamma_and_a_gaussian_prior_need_no_call():
     (x, y), fixed = batch(0), capkit.DawLoss(0.5, 0.5)
     sizes = {"num_grades": GRADES, "input_shape": (6,), "latent_dim": 4, "decoder_width": 4}
     model = capkit.CapWae(nn.Identity(), prior="gaussian", **sizes)
-    assert heard(lambda: (fixed(x, y), model.losses(model(x), {"grade": y}, x))) == []
+    assert fixed(x.requires_grad_(), y) > 0 and "mmd" in model.losses(model(x), {"grade": y}, x)
 
 
 def test_maoc_equals_its_functions_step_after_step_and_rests_in_evaluation():
@@ -305,13 +301,3 @@ def test_lengths_that_differ_are_refused():
         capkit.soft_labels(y, torch.ones(2), 1.0, GRADES)
     with pytest.raises(ValueError, match="one for each image"):
         objectives.ordinal_loss(torch.ones(3, 2), y)
-
-
-def test_the_networks_terms_in_evaluation_are_a_training_steps_as_lesson_06_needs():
-    sizes = {"num_grades": GRADES, "input_shape": (6,), "latent_dim": 4, "decoder_width": 4}
-    model, (x, y) = capkit.CapWae(nn.Identity(), **sizes), batch(0)
-    model.losses(model(x + 1), {"grade": y}, x)
-    before = model.prototypes.clone()
-    resting = model.eval().losses(model(x), {"grade": y}, x)["maoc"]
-    assert model.prototypes.equal(before)
-    assert resting == model.train().losses(model(x), {"grade": y}, x)["maoc"]

@@ -32,7 +32,10 @@ def built(recipe, chosen, device):
             return torch.zeros(4, 128, device=device)
         return normalise(rows_of(pixels, torch.arange(4)), "strong")
 
-    return untrained_method(config, counts).to(device), config.settings, inputs, grades
+    method = untrained_method(config, counts)
+    sample = torch.randn(4, *method.setup.input_shape)
+    method.start_epoch(method.setup.epochs - 1, lambda: method(sample))  # so that every term is on
+    return method.to(device), config.settings, inputs, grades
 
 
 @pytest.mark.parametrize(("recipe", "chosen"), VARIANTS)

@@ -4,20 +4,20 @@ import numpy as np
 import pytest
 import torch
 
-from capkit.loop import learning_rate
 from capkit.runs.config import Settings
 from capkit.runs.hardware import choose_precision
 from capkit.runs.inputs import as_pixels, augment, normalise
+from capkit.schedule import learning_rate
 
 
-@pytest.mark.parametrize(("epochs", "patience"), [(100, 7), (30, 2)])
-def test_plateau_is_torchs_with_patience_in_proportion(epochs, patience):
+@pytest.mark.parametrize(("epochs", "patience"), [(100, 7), (30, 7), (200, 14)])
+def test_plateau_is_torchs_with_a_patience_of_seven_epochs_or_more(epochs, patience):
     settings, kappas = Settings(schedule="plateau", epochs=epochs), []
     optimiser = torch.optim.SGD([torch.zeros(1)], lr=settings.lr)
     oracle = torch.optim.lr_scheduler.ReduceLROnPlateau(optimiser, "max", 0.2, patience, 0, eps=0)
     for kappa in np.random.default_rng(0).uniform(size=epochs):
         oracle.step(kappa)
-        kappas.append(kappa)
+        kappas.append({"val_qwk": kappa, "warming_up": False})
         assert learning_rate(settings, 0, kappas) == pytest.approx(
             optimiser.param_groups[0]["lr"], abs=0
         )

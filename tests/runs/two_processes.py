@@ -27,7 +27,7 @@ for recipe, tasks in (("cap-wae", ["dr"]), ("detach-daw", ["dr", "dme"])):
         torch.manual_seed(count)
         inputs, rows = torch.randn(count, 10), torch.arange(count)
         grades = {task: torch.randint(3, (count,)) for task in tasks}
-        setup = Setup(dict.fromkeys(tasks, (1, 1, 1)), (10,), 1, lambda: Plain(10, 6))
+        setup = Setup(dict.fromkeys(tasks, 3), (10,), encoder=lambda: Plain(10, 6))
         trainer = RunTrainer(config.build(setup), config.settings, hardware)
 
         loader = InOrder(Examples(FeatureInputs(inputs), grades, rows, rows), hardware, rows)
@@ -37,7 +37,7 @@ for recipe, tasks in (("cap-wae", ["dr"]), ("detach-daw", ["dr", "dme"])):
 
         trainer.method.start_epoch(0, evaluated)  # CAP-WAE fits its prior here
         trainer.method.train()
-        values = trainer.step(inputs[hardware.share(rows)], grades, 0.0)
+        values = trainer.step(inputs, grades, 0.0)
         values |= {f"slope of {name}": p.grad for name, p in trainer.method.named_parameters()}
         values |= dict(trainer.method.named_buffers()) | {
             f"out {k}": v for k, v in evaluated().items()

@@ -5,10 +5,10 @@ import torch
 from safetensors.torch import save_file
 
 import capkit
-from capkit.cap_wae import CapWae, ImageDecoder
+from capkit.decoder import ImageDecoder
 from capkit.method import Setup
 from capkit.runs.config import configure
-from capkit.zoo.ablations import Variant, cap_wae
+from capkit.zoo.ablations import cap_wae
 from capkit.zoo.classifiers import detach
 from capkit.zoo.encoders import Encoder, Neck
 
@@ -17,7 +17,9 @@ GRADES = {"dr": torch.tensor([0, 1, 4, 4]), "dme": torch.tensor([0, 2, 1, 0])}
 
 
 def setup(*tasks, epochs=10):
-    return Setup({task: COUNTS[task] for task in tasks}, (12,), epochs, lambda: Neck(12))
+    return Setup(
+        {task: len(COUNTS[task]) for task in tasks}, (12,), epochs, COUNTS, lambda: Neck(12)
+    )
 
 
 @pytest.mark.parametrize(("task", "other"), [("dr", "dme"), ("dme", "dr")])
@@ -38,7 +40,7 @@ def test_equation_13_by_hand():
     )
     s, unsupervised = np.array([0.5, -1, 2]), 1 + 0.1 * 2 + 0.05 * 3
     for method in (cap_wae(setup("dr")), cap_wae(setup("dr"), kernel="rbf")):
-        method.log_variances.data = torch.tensor(s).float()
+        method.criterion.log_variances.data = torch.tensor(s).float()
         expected = unsupervised + np.exp(-s) @ [4, 5, 6] + s.sum()
         assert method.total(terms).item() == pytest.approx(expected)
     fixed = cap_wae(setup("dr"), adaptive=False)
@@ -55,7 +57,7 @@ def test_every_part_of_cap_wae_gets_a_gradient(settings):
         configure("cap-wae", latent_dim=8, **settings).build(setup("dr")),
         torch.randn(4, 12),
     )
-    assert type(method) is (Variant if settings else CapWae)
+    assert isinstance(method, capkit.CapWae)
     method.start_epoch(1, lambda: method(torch.randn(40, 12)))
     terms = method.losses(method(x), GRADES, x)
     method.total(terms).backward()
@@ -65,13 +67,13 @@ def test_every_part_of_cap_wae_gets_a_gradient(settings):
 
 @pytest.mark.parametrize("kernel", ["imq", "rbf"])
 def test_the_prior_is_fitted_once_after_the_warm_up(kernel):
-    method = cap_wae(setup("dr", epochs=100), latent_dim=8, kernel=kernel)
+    method = configure("cap-wae", latent_dim=8, kernel=kernel).build(setup("dr", epochs=100))
     z, fitted = torch.rand(50, 8), []
     for epoch in range(100):
         method.start_epoch(epoch, lambda: fitted.append(epoch) or {"latent": z})  # noqa: B023
         assert method.warming_up == (epoch < 10)
     assert fitted == [10]
-    torch.testing.assert_close(method.state_dict()["prior.left"], capkit.AGGD.fit(z).left)
+    torch.testing.assert_close(method.state_dict()["criterion.prior.left"], capkit.AGGD.fit(z).left)
 
 
 @pytest.mark.parametrize("size", [32, 75, 224])
@@ -96,6 +98,7 @@ def test_the_paper_presets_are_the_papers():
         "plateau",
         512,
     )
+    assert (cap.augment, cap.keep) == ("none", "best")
     config = configure("detach-daw", "paper")
     dual = config.settings
     assert (dual.encoder, dual.epochs, dual.batch_size, dual.lr, dual.fixed_stages) == (
@@ -110,6 +113,14 @@ def test_the_paper_presets_are_the_papers():
         method.start_epoch(epoch, dict)
         gammas.append(method.gamma)
     assert gammas == pytest.approx([1, 0.575, 0.15, 0.15])
+
+
+@pytest.mark.parametrize("preset", ["smoke", "laptop", "paper"])
+def test_a_curriculum_keeps_its_last_epoch(preset):
+    for recipe in ("daw", "detach-daw", "detach-daw-cap"):
+        assert configure(recipe, preset).settings.keep == "last"
+    assert configure("joint", preset, loss="daw").settings.keep == "last"
+    assert configure("daw", preset, keep="best").settings.keep == "best"
 
 
 @pytest.mark.parametrize(("recipe", "width"), [("cap-wae", 512), ("detach-daw", 4096)])

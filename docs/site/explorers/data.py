@@ -14,9 +14,9 @@ from capkit import explorers
 from capkit.clinic.screening import Screening, roc, screening_scores
 from capkit.data.scales import DR_GRADES
 from capkit.explorers import clinic, curriculum, labels, latents, plane, training
-from capkit.loop import learning_rate
 from capkit.objectives.mmd import IMQ_SCALES
 from capkit.plots.runs import LESION_COLOURS
+from capkit.schedule import learning_rate
 from capkit.zoo.lesion_probe import LESIONS
 
 GRIDS = Path(__file__).resolve().parents[3] / "notebooks/results/grids"
@@ -63,13 +63,13 @@ def playground(grid: Data) -> Data:
         "switches": training.SWITCHES,
         "controls": controls_of({n: sliders[n] for n in ("weight", "sigma_left", "sigma_right")}),
         "hidden": plane.HIDDEN,
-        "head": run.model.heads["grade"][0].out_features,
+        "head": run.model.classifier[0].out_features,
         "dropout": plane.DROPOUT,
         "batch": plane.BATCH,
         "rates": [learning_rate(settings, step / plane.STEPS, []) for step in range(plane.STEPS)],
         "clip": settings.clip,
         "fittingStep": round(plane.WARMUP * plane.STEPS),
-        "shape": run.model.fitting[0],
+        "shape": run.model.criterion.prior_shape,
         "scales": IMQ_SCALES,
         "masses": plane.MASSES,
         "maoc": {

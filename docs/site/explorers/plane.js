@@ -185,10 +185,10 @@ class Plane {
     const { hidden, head, inputs, names } = data;
     const [width, moments] = [inputs[0].length, choices.prior === "kl" ? 4 : 2];
     const two = (name, ...sizes) => new Perceptron([`${name}.0`, `${name}.2`], sizes, chance);
-    this.encoder = new Perceptron(["encoder.1", "to_latent"], [width, hidden, moments], chance);
+    this.encoder = new Perceptron(["encoder.1", "to_latent.0"], [width, hidden, moments], chance);
     this.decoder = two("decoder", 2, hidden, width);
-    this.classifier = two("heads.grade", 2, head, names.length);
-    this.regressor = two("heads.severity", 2, head, 1);
+    this.classifier = two("classifier", 2, head, names.length);
+    this.regressor = two("severity_head", 2, head, 1);
     this.logVariances = parameter([0, 0, 0]);
     const parts = [this.encoder, this.decoder, this.classifier, this.regressor];
     this.parameters = [...parts.flatMap((part) => part.parameters), this.logVariances];

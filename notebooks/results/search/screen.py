@@ -122,8 +122,9 @@ class Candidate:
         counts = {
             t: np.bincount(y[~held], minlength=y.max() + 1).tolist() for t, y in truth.items()
         }
+        tasks = {task: len(each) for task, each in counts.items()}
         torch.manual_seed(seed)
-        method = config.build(Setup(counts, known.shape[1:], settings.epochs, neck))
+        method = config.build(Setup(tasks, known.shape[1:], settings.epochs, counts, neck))
         examples = Examples(
             FeatureInputs(inputs),
             {task: torch.tensor(y) for task, y in truth.items()},

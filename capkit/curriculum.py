@@ -1,0 +1,79 @@
+"""What `Detach` and `Classifier` share: a loss on each task's logits, and the fall of DAW's γ."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+
+from torch import Tensor, nn
+
+from capkit import upgrade
+from capkit.checks import check_choice
+from capkit.method import Method, Setup, Tensors
+from capkit.objectives import DawLoss, SoftLabelLoss, focal_loss, gce_loss
+from capkit.objectives.tensors import MISSING
+
+Loss = str | Callable[[Tensor, Tensor], Tensor]  # a name, or a function of logits and grades
+
+
+class Curriculum(Method):
+    def __init__(
+        self,
+        setup: Setup,
+        loss: Loss,
+        gamma_start: float = 1.0,
+        gamma_end: float = 0.15,
+        gamma_fraction: float = 0.8,
+    ) -> None:
+        super().__init__(setup)
+        if not 0 <= gamma_fraction <= 1:
+            raise ValueError(f"gamma_fraction must be from 0 to 1, not {gamma_fraction}.")
+        if loss != "daw" and (gamma_start, gamma_end) != (1.0, 0.15):
+            raise ValueError('gamma_start and gamma_end need loss="daw".')
+        named: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
+            "ce": partial(gce_loss, q=0),  # which is cross-entropy
+            "daw": DawLoss(gamma_start, gamma_end),  # Eq. 2
+            "focal": focal_loss,
+            "gce": gce_loss,
+            "soft": SoftLabelLoss(),
+        }
+        if callable(loss):
+            self.loss, self.criterion = "daw" if isinstance(loss, DawLoss) else "own", loss
+        else:
+            check_choice("loss", loss, named)
+            self.loss, self.criterion = loss, named[loss]
+        self.gamma_fraction, self._fallen = gamma_fraction, 0.0
+        if self.loss == "daw":  # an earlier epoch would be from the middle of the curriculum
+            self.paper_settings = {**self.paper_settings, "keep": "last"}
+        self.register_load_state_dict_pre_hook(upgrade.curriculum)
+
+    def add_classifiers(self, width: int) -> None:
+        self.classifiers = nn.ModuleDict()
+        for task, num_grades in self.setup.tasks.items():
+            if hasattr(self.classifiers, task) or "." in task:
+                raise ValueError(f"torch cannot call a layer {task!r}, so rename that task.")
+            self.classifiers[task] = nn.Linear(width, num_grades)
+
+    @property
+    def gamma(self) -> float:
+        """The other losses weight no image by confidence, which is γ = 0."""
+        return self.criterion.gamma if isinstance(self.criterion, DawLoss) else 0.0
+
+    def start_epoch(self, epoch: int, training_outputs: Callable[[], Tensors]) -> None:
+        """Stretch γ's fall to the length of the run. A second run does not take it back up."""
+        if isinstance(daw := self.criterion, DawLoss):
+            if epoch == 0:
+                self._fallen = daw.epoch
+            length = min(round(self.gamma_fraction * self.setup.epochs), self.setup.epochs - 1)
+            share = epoch / length if length else 1.0
+            daw.set_epoch(max(share * daw.epochs, self._fallen))
+
+    def losses(self, outputs: Tensors, grades: Tensors, inputs: Tensor) -> Tensors:
+        terms = {}
+        for task in self.setup.tasks:
+            logits, y = outputs[task], grades[task]
+            if self.loss == "own":  # capkit's losses know to skip an input that has no grade
+                logits, y = logits[y != MISSING], y[y != MISSING]
+            terms[f"{self.loss}_{task}"] = self.criterion(logits, y) if len(y) else logits.sum()
+        return terms
+
+    def monitors(self, outputs: Tensors, grades: Tensors) -> Mapping[str, Tensor | float]:
+        return {"gamma": self.gamma} if self.loss == "daw" else {}
