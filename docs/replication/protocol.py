@@ -50,6 +50,10 @@ EXPERIMENTS = {
     ),
     # The rest use IDRiD's official split. "vgg16" is as much of "paper" as a CPU can train.
     "vgg16": Experiment(("cap-wae",), shortened(30), in_folds=False),
+    # This one ran before we noticed that the paper does not augment. "vgg16" is to replace it.
+    "vgg16-augmented": Experiment(
+        ("cap-wae",), shortened(42) | dict(augment="strong"), in_folds=False
+    ),
     "paper": Experiment(
         ("cap-wae", "balanced-ce", "detach-daw", "joint", "daw", "ce"), {}, in_folds=False
     ),
@@ -109,7 +113,10 @@ def jobs(name: str) -> Iterator[Job]:
 
 @dataclass(frozen=True)
 class Claim:
-    """The arm `new` beats `old` in `score`, by as much as was `reported` on IDRiD, if anything."""
+    """The arm `new` beats `old` in `score`, by as much as was `reported` on IDRiD, if anything.
+
+    "ce@best" is that arm at its best validation epoch, in place of its last.
+    """
 
     claim: str
     experiment: str
@@ -131,6 +138,8 @@ CLAIMS = [
     Claim(*_CAP_WAE, "qwk", 0.09),
     Claim("CAP-WAE beats a VAE", "ablation", "cap-wae", "vae-kl", "qwk", 0.08),
     Claim("DAW beats cross-entropy", "long", "daw", "ce", reported=0.064),
+    Claim("DAW beats cross-entropy stopped early", "long", "daw", "ce@best"),
+    Claim("Stopping early helps cross-entropy", "long", "ce@best", "ce"),
     Claim("DAW beats cross-entropy", "short", "daw", "ce", reported=0.064),
     Claim(*_BOTH, reported=0.025),
     Claim(*_BOTH, reported=0.055, task="dme"),
