@@ -6,7 +6,9 @@
                               ├─ severity head ── one number              orm
                               └─ z itself                                 mmd, maoc
 
-On the right are the loss terms that read each output. Only the classifier grades; the rest shape z.
+On the right are the loss terms that read each output: reconstruction, cross-entropy, asymmetric
+Gaussian soft labels, ordinal regression, the distance to the prior, and the latents' geometry.
+Only the classifier grades. The rest are there to shape z.
 """
 
 import math
@@ -18,7 +20,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, mse_loss
 
 from capkit import objectives, upgrade
-from capkit.checks import LARGE, as_inputs, check_choice, check_scale, size_of, weight_of
+from capkit.checks import LARGE, as_inputs, check_choice, check_scale, size_of, weight_of, width_of
 from capkit.decoder import decoder_for, mlp
 from capkit.method import Method, Setup, Tensors, evaluate
 from capkit.objectives.aggd import Prior
@@ -82,7 +84,7 @@ class CapWae(Method):
         sigmas = SIGMA_OUTPUTS[self.criterion.soft_labels] if "ag" in uses else 0
 
         self.encoder = encoder
-        self.to_latent = mlp(self._adopt(encoder), 2 * latent_dim, latent_dim)
+        self.to_latent = mlp(width_of(encoder, input_shape), 2 * latent_dim, latent_dim)
         self.decoder = None
         if "recon" in uses:
             self.decoder = decoder_for(input_shape, latent_dim, decoder_width)
@@ -129,6 +131,7 @@ class CapWae(Method):
         if len(inputs) < 2 and "mmd" in self.criterion.uses:
             raise ValueError("MMD compares the inputs of a batch, so a batch needs at least two.")
         check_scale(self.encoder, inputs)
+        self.warming_up = self.criterion.needs_prior
         if size_of(inputs) > LARGE and not self._is_trained:
             self.input_scale.fill_(size_of(inputs))  # or reconstruction would drown the other terms
 
@@ -175,7 +178,8 @@ class CapWae(Method):
             labels = objectives.soft_labels(y, sigma[:, 0], sigma[:, 1], num_grades)
             values["label_peak"] = labels.amax(1).mean()
             # The lowest grade has no use for σℓ, nor the highest for σr, so those drift freely.
-            used = torch.stack([y > 0, y < num_grades - 1], dim=1) + 1e-9
+            used = torch.stack([y > 0, y < num_grades - 1], dim=1)
+            used = used | ~used.any(0)  # unless the batch holds no other grade
             values["sigma_left"], values["sigma_right"] = (sigma * used).sum(0) / used.sum(0)
         return values
 
@@ -187,7 +191,8 @@ class CapWaeLoss(nn.Module):
 
     It owns the `prior`, MAOC's prototypes and the learned `log_variances` s_k. In your own loop,
     give its parameters to the optimiser, without weight decay. Pass `warming_up=True` for the first
-    few epochs, and then call `fit_prior` once. The defaults are the paper's (§4.2).
+    few epochs, and then call `fit_prior` once. The weights are the paper's (§4.2), and so is
+    taking recon as a mean over pixels. It names no kernel, so that default is ours.
 
     Parameters
     ----------
@@ -205,9 +210,10 @@ class CapWaeLoss(nn.Module):
     kernel, per_coordinate
         As in `mmd2`. Our repair is `per_coordinate=True`.
     soft_labels : {"learned", "kl", "fixed", "anchored"}
-        A head learns the widths by Eq. 10, or by its KL form. Or they are `sigma_left` and
-        `sigma_right`: as they stand or, in our repair, times a factor for each image. Give those
-        two `adaptive=False`, since learned weights favour the term that can fall to zero, ce.
+        With "learned", a head learns the widths by Eq. 10, and "kl" uses the KL form instead. With
+        "fixed", the widths are `sigma_left` and `sigma_right`. With "anchored", which is our
+        repair, both are multiplied by a factor that a head with one output predicts. Use
+        `adaptive=False` with the last two, or the learned weights will favour "ce" over "ag".
     """
 
     def __init__(
@@ -234,7 +240,8 @@ class CapWaeLoss(nn.Module):
         if not set(without) < set(TERMS):
             raise ValueError(f"without must list some of {', '.join(TERMS)}, not {without!r}.")
         check_choice("prior", prior, ("aggd", "gaussian"))
-        check_choice("prior_fit", prior_fit, ("mle",) if prior_shape is None else ("paper", "mle"))
+        check_choice("prior_fit", prior_fit, ("paper", "mle"))
+        check_choice("kernel", kernel, ("imq", "rbf"))
         check_choice("soft_labels", soft_labels, SIGMA_OUTPUTS)
         if soft_labels == "anchored" and {"ag", "orm"} & set(without):
             raise ValueError('Anchored soft labels need both of the terms "ag" and "orm".')
@@ -243,11 +250,11 @@ class CapWaeLoss(nn.Module):
         self.num_grades, self.uses = num_grades, [name for name in TERMS if name not in without]
 
         self.weights = dict(recon=1.0, mmd=lambda_reg, maoc=lambda_maoc, ce=1.0, ag=1.0, orm=0.5)
-        self.weights["width"] = 0.1  # of a seventh term, which only anchored soft labels have
+        self.weights["width"] = 0.1  # only anchored soft labels have this term
         self.learned = [name for name in ("ce", "ag", "orm") if adaptive and name in self.uses]
         self.log_variances = nn.Parameter(torch.zeros(len(self.learned))) if self.learned else None
 
-        self.prior, self.fits_prior = Prior(latent_dim), prior == "aggd"
+        self.prior, self.fits_prior = Prior(latent_dim), prior == "aggd" and "mmd" in self.uses
         self.prior_fit, self.prior_shape = prior_fit, prior_shape
         self.kernel, self.per_coordinate = kernel, per_coordinate
         self.maoc = objectives.MaocLoss(num_grades, latent_dim, margin, compactness_weight)
@@ -259,7 +266,7 @@ class CapWaeLoss(nn.Module):
         logits: Tensor,
         grades: Tensor,
         latent: Tensor,
-        log_sigma: Tensor | None,
+        log_sigma: Any,
         severity: Any,
         reconstruction: Any = None,
         inputs: Any = None,
@@ -267,8 +274,9 @@ class CapWaeLoss(nn.Module):
     ) -> Tensors:
         """The terms of one batch, before their weights. In training mode the prototypes move.
 
-        `logits` (n, C), `log_sigma` (n, 2) and `severity` (n,) are the three heads' outputs. There
-        is no "recon" unless the decoder's `reconstruction` is given, with its target, `inputs`.
+        `logits` (n, C), `log_sigma` (n, 2) and `severity` (n,) are the three heads' outputs, or
+        None if their term is left out. There is no "recon" unless the decoder's `reconstruction`
+        is given, with its target, `inputs`.
         """
         logits, grades = to_float32(logits), as_grades(grades, self.num_grades, logits)
         if logits.shape[1] != self.num_grades:
@@ -277,7 +285,8 @@ class CapWaeLoss(nn.Module):
             raise ValueError("Give both reconstruction and inputs, or neither.")
         terms = {}
         if "recon" in self.uses and reconstruction is not None:
-            terms["recon"] = mse_loss(*same_shape(reconstruction=reconstruction, inputs=inputs))
+            rebuilt, original = same_shape(reconstruction=reconstruction, inputs=inputs)
+            terms["recon"] = mse_loss(rebuilt, original)
         if "mmd" in self.uses and not warming_up and len(latent) > 1:
             terms["mmd"] = self.distance_to_prior(latent)  # Eq. 6 and 7
         if "maoc" in self.uses:
@@ -288,7 +297,7 @@ class CapWaeLoss(nn.Module):
             terms["ag"] = self.soft_loss(logits, grades, self.sigma(log_sigma, latent))  # Eq. 9, 10
         if "orm" in self.uses:
             terms["orm"] = objectives.ordinal_loss(severity, grades)  # Eq. 11
-        if self.soft_labels == "anchored":
+        if self.soft_labels == "anchored":  # our repair has a seventh term, to train the σ head
             widths = objectives.anchored_widths(log_sigma)
             terms["width"] = objectives.width_loss(widths, severity.flatten() - grades)
         return terms
@@ -324,7 +333,7 @@ class CapWaeLoss(nn.Module):
         return self.fits_prior and not self.prior.is_fitted
 
     def distance_to_prior(self, z: Tensor) -> Tensor:
-        """MMD² between the latent vectors and as many draws from the prior."""
+        """MMD² between the latent vectors and as many draws from the prior, block by block."""
         if z.requires_grad and self.training and self.weights["mmd"] and self.needs_prior:
             raise RuntimeError(
                 "The prior has not been fitted. Pass warming_up=True for a few epochs and then "

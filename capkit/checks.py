@@ -1,6 +1,5 @@
 """Checks on a user's encoder, loader and batches, so that a mistake gets a message, not a score."""
 
-import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -67,9 +66,8 @@ def is_frozen(part: nn.Module) -> bool:
     return {weight.requires_grad for weight in part.parameters()} == {False}
 
 
-def needs_two_inputs(network: nn.Module) -> bool:
-    """Whether it has batch normalisation in training mode, which fails on a single input."""
-    return any(layer.training and hasattr(layer, "running_mean") for layer in network.modules())
+def is_batch_norm(layer: nn.Module) -> bool:
+    return hasattr(layer, "running_mean")
 
 
 def as_loader(batches: Any, shuffle: bool) -> Any:
@@ -118,14 +116,16 @@ def check_scale(encoder: nn.Module, inputs: Tensor) -> None:
     statistics = {buffer: buffer.clone() for buffer in encoder.buffers()}
     try:
         features, size = encoder(inputs), size_of(inputs)
-        usual = size_of(encoder(inputs / size)) if size > LARGE else math.inf
+        if_rescaled = encoder(inputs / size) if size > LARGE else features
     except RuntimeError as error:
         raise ValueError(f"The encoder fails on inputs of {inputs.dtype}: {error}") from error
     finally:
         for buffer, before in statistics.items():
             buffer.copy_(before)
+    too_large = size_of(features) > LARGE * max(1, size_of(if_rescaled))
     spread = max(each.float().var(0, correction=0).sum().sqrt() for each in (inputs, features))
-    if size_of(features) > LARGE * max(1, usual) or (len(inputs) >= 8 and 0 < spread < FAINT):
+    too_faint = len(inputs) >= 8 and 0 < spread < FAINT  # the inputs hardly differ from each other
+    if too_large or too_faint:
         raise ValueError(
             f"The inputs run from {inputs.min():.3g} to {inputs.max():.3g}, and on that scale "
             "training fails. Divide pixels by 255, or standardise each column: (x - mean) / std."

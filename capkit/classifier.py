@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from torch import Tensor, nn
 
-from capkit.checks import check_scale, weight_of
+from capkit.checks import check_scale, weight_of, width_of
 from capkit.curriculum import Curriculum, Loss
 from capkit.method import Setup, Tensors
 
@@ -40,7 +40,7 @@ class Classifier(Curriculum):
         tasks = num_grades if isinstance(num_grades, Mapping) else {"grade": num_grades}
         super().__init__(Setup(tasks, input_shape), loss, **schedule)
         self.encoder = encoder
-        self.add_classifiers(self._adopt(encoder))
+        self.add_classifiers(width_of(encoder, input_shape))
         self.to(weight_of(encoder))
 
     def forward(self, inputs: Tensor) -> Tensors:

@@ -29,7 +29,7 @@ def decoder_for(shape: Sequence[int], latent_dim: int, width: int) -> nn.Module:
 class ImageDecoder(nn.Module):
     """A linear layer to a small map, and then five doublings, as VGG16 has five halvings."""
 
-    GAIN = 6  # Adam moves a weight by about lr a step, which is too slow to reach a black border
+    GAIN = 6  # multiplies the output, so that small weights reach extreme pixel values sooner
 
     def __init__(self, shape: Sequence[int], latent_dim: int, width: int) -> None:
         super().__init__()

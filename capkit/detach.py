@@ -14,7 +14,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from capkit.checks import check_scale, weight_of
+from capkit.checks import check_scale, weight_of, width_of
 from capkit.curriculum import Curriculum, Loss
 from capkit.method import Setup, Tensors
 
@@ -49,12 +49,13 @@ class Detach(Curriculum):
             raise ValueError("encoders and num_grades must be dicts of the same two or more tasks.")
         super().__init__(Setup(num_grades, input_shape), loss, **schedule)
         self.encoders = nn.ModuleDict(encoders)
+        self.order = list(encoders)  # in which the classifiers read the streams
         self.check_apart()
-        self.add_classifiers(sum(self._adopt(encoder) for encoder in encoders.values()))
+        self.add_classifiers(sum(width_of(each, input_shape) for each in encoders.values()))
         self.to(weight_of(self.encoders))
 
     def forward(self, inputs: Tensor) -> Tensors:
-        features = {task: encoder(inputs) for task, encoder in self.encoders.items()}
+        features = {task: self.encoders[task](inputs) for task in self.order}
         outputs = {f"latent_{task}": vector for task, vector in features.items()}
         for task in self.setup.tasks:
             both = [f if source == task else f.detach() for source, f in features.items()]
@@ -79,3 +80,10 @@ class Detach(Curriculum):
                 "Each task needs an encoder of its own, or nothing is detached. Use copy.deepcopy, "
                 "or freeze the shared part and give each task a layer after it."
             )
+
+    # The order is saved, so that weights also suit a model whose dict lists the tasks another way.
+    def get_extra_state(self) -> Tensor:
+        return torch.tensor([sorted(self.order).index(task) for task in self.order], device="cpu")
+
+    def set_extra_state(self, state: Tensor) -> None:
+        self.order = [sorted(self.order)[place] for place in state.tolist()]

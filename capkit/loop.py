@@ -14,10 +14,10 @@ from torch import Tensor
 from torch.nn.utils import clip_grad_norm_
 from tqdm import tqdm
 
-from capkit.checks import as_inputs, as_loader, as_tasks, needs_two_inputs, weight_of
+from capkit.checks import as_inputs, as_loader, as_tasks, is_batch_norm, weight_of
 from capkit.method import Method, Tensors, joined
 from capkit.objectives.tensors import MISSING, to_float32
-from capkit.schedule import History, Hyperparameters, best_epoch, learning_rate, merit
+from capkit.schedule import History, Hyperparameters, learning_rate, merit
 
 Loader = Any  # batches of (inputs, grades)
 Record = dict[str, Tensor | float]  # one step's loss terms and monitors
@@ -70,21 +70,18 @@ def fit(
         if on_epoch:
             on_epoch(history)
 
-    # The caller's autocast, if any, is for the forward pass alone, so the trainer takes it over.
+    # The caller's autocast, if any, is meant for the forward pass, so the trainer takes it over.
     device = weight_of(model).device.type
     half = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else None
     torch.clear_autocast_cache()
-    with torch.autocast(device, enabled=False), torch.inference_mode(False):
-        trainer, incoming = Trainer(model, chosen, half), None
+    with torch.autocast(device, enabled=False), torch.inference_mode(False):  # with gradients
+        trainer = Trainer(model, chosen, half)
         model.train().start_fit(next(trainer.batches(loader))[0])
         if model._is_trained and validation is not None and chosen.keep == "best":
-            incoming, score = copy.deepcopy(model.state_dict()), merit(trainer.validate(validation))
+            # The weights that it came with compete too, unless it never got past its warm-up.
+            trainer.keep_if_best(trainer.validate(validation) | {"warming_up": model.warming_up})
         with tqdm(total=chosen.epochs, unit="epoch", disable=not progress, file=stream) as bar:
-            history = trainer.fit(loader, validation, on_epoch=after_epoch)
-            if incoming and not history[0]["warming_up"] and score > max(map(merit, history)):
-                model.load_state_dict(incoming)
-                bar.set_postfix_str("no epoch beat the incoming weights, so those are kept")
-    return history
+            return trainer.fit(loader, validation, on_epoch=after_epoch)
 
 
 class Trainer:
@@ -92,7 +89,7 @@ class Trainer:
 
     def __init__(self, method: Method, settings: Hyperparameters, half: torch.dtype | None = None):
         self.method, self.settings, self.half = method, settings, half
-        self.network: Callable[[Tensor], Tensors] = method  # several processes wrap it
+        self.network: Callable[[Tensor], Tensors] = method  # or its distributed wrapper
         self.device = weight_of(method).device
         self.parameters = [p for p in method.parameters() if p.requires_grad]
         # Biases, normalisation gains and learned loss weights are not decayed.
@@ -105,7 +102,8 @@ class Trainer:
         # float16's gradients underflow unless the loss is scaled up. Otherwise this does nothing.
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=half == torch.float16)
         self.epoch = 0
-        self.best: Tensors = {}  # the weights of the best epoch so far
+        self.best: Tensors = {}  # the best weights so far
+        self.best_merit = (False, -math.inf, -math.inf)
 
     def step(self, inputs: Tensor, grades: Tensors, lr: float) -> Record:
         """One update. Nothing here reads a tensor's value, which would make a GPU wait."""
@@ -128,8 +126,8 @@ class Trainer:
             return {**record, **self.method.monitors(outputs, grades)}
 
     def forward(self, inputs: Tensor) -> Tensors:
-        """The network's outputs, in float32. No scaler guards evaluation, so it avoids float16."""
-        is_half = self.half is not None and (self.method.training or not self.scaler.is_enabled())
+        """The network's outputs, as float32. Only training uses float16, as it has a scaler."""
+        is_half = self.half == torch.bfloat16 or (self.scaler.is_enabled() and self.method.training)
         with torch.autocast(self.device.type, self.half, is_half, cache_enabled=False):
             outputs = self.network(inputs)
         return {name: to_float32(v) if v.is_floating_point() else v for name, v in outputs.items()}
@@ -148,7 +146,7 @@ class Trainer:
         steps = length_hint(loader) or math.inf  # a stream of unknown length gets one rate an epoch
         for epoch in range(len(history), settings.epochs):
             self.epoch, started, records = epoch, time.perf_counter(), []
-            if hasattr(loader, "set_epoch"):  # torch's way to give each epoch its own seed
+            if hasattr(loader, "set_epoch"):  # so that it can give each epoch its own seed
                 loader.set_epoch(epoch)
             method.start_epoch(epoch, lambda: self.outputs(unaugmented or loader)[0])
             method.train()
@@ -160,8 +158,8 @@ class Trainer:
             row |= {} if validation is None else self.validate(validation)
             row |= {"warming_up": method.warming_up, "seconds": time.perf_counter() - started}
             history.append(row)
-            if validation is not None and settings.keep == "best" and best_epoch(history) == epoch:
-                self.best = copy.deepcopy(method.state_dict())
+            if validation is not None and settings.keep == "best":
+                self.keep_if_best(row)
             if on_epoch:
                 on_epoch(history)
         if self.best:
@@ -169,9 +167,14 @@ class Trainer:
         method.eval().zero_grad()
         return history
 
+    def keep_if_best(self, scores: dict[str, Any]) -> None:
+        if merit(scores) > self.best_merit:
+            self.best, self.best_merit = copy.deepcopy(self.method.state_dict()), merit(scores)
+
     def batches(self, loader: Loader) -> Iterator[tuple[Tensor, Tensors]]:
         """The loader's batches, checked, and on the method's device."""
-        setup, size, ungraded = self.method.setup, 0, set(self.method.setup.tasks)
+        setup, previous_size, ungraded = self.method.setup, 0, set(self.method.setup.tasks)
+        has_statistics = any(is_batch_norm(m) and m.training for m in self.method.modules())
         for batch in loader:
             if not isinstance(batch, Sequence) or len(batch) != 2 or not hasattr(batch[0], "shape"):
                 raise ValueError(
@@ -179,9 +182,9 @@ class Trainer:
                     "two whole tensors, give torch.utils.data.TensorDataset(inputs, grades)."
                 )
             inputs = as_inputs(batch[0], self.method, setup.input_shape)
-            if len(inputs) == 1 < size and needs_two_inputs(self.method):
-                continue  # the one that was left over at the end of an epoch
-            size, grades = len(inputs), as_tasks(batch[1], setup.tasks, len(inputs))
+            if len(inputs) == 1 and previous_size > 1 and has_statistics:
+                continue  # batch normalisation cannot train on a last batch of one
+            previous_size, grades = len(inputs), as_tasks(batch[1], setup.tasks, len(inputs))
             yield inputs, {task: truth.to(self.device) for task, truth in grades.items()}
             ungraded = {task for task in ungraded if (grades[task] == MISSING).all()}
         if ungraded and self.method.training:

@@ -7,7 +7,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from capkit.checks import as_inputs, evaluating, is_frozen, width_of
+from capkit.checks import as_inputs, evaluating, is_batch_norm, is_frozen
 from capkit.objectives.tensors import to_float32
 
 Tensors = dict[str, Tensor]
@@ -47,7 +47,7 @@ class Method(nn.Module):
     needs_maps = False  # True for a network that reads feature maps, and so cannot be frozen
     paper_settings: Mapping[str, Any] = {}  # where its paper departs from `fit`'s defaults
     _is_trained = False  # by `fit`, or by loading weights
-    _resting: tuple[nn.Module, ...] = ()  # batch normalisation that the user switched off
+    _switched_off: tuple[nn.Module, ...] = ()  # see `train`
 
     def __init__(self, setup: Setup) -> None:
         super().__init__()
@@ -84,22 +84,18 @@ class Method(nn.Module):
         batches = torch.as_tensor(inputs).split(64)
         return evaluate(self, (as_inputs(batch, self, self.setup.input_shape) for batch in batches))
 
-    def _adopt(self, encoder: nn.Module) -> int:
-        """Check a user's encoder, note its resting layers, and give the length of its vectors."""
-        width = width_of(encoder, self.setup.input_shape)
-        if encoder.training:  # so a layer that is not training was singled out on purpose
-            layers = [layer for layer in encoder.modules() if hasattr(layer, "running_mean")]
-            self._resting += tuple(
-                each for each in layers if not (each.training or is_frozen(each))
-            )
-        return width
-
     def train(self, mode: bool = True) -> Self:
-        """Frozen parts stay in evaluation mode, where their batch statistics do not drift."""
+        """As in torch, but what the user has frozen or switched off stays in evaluation mode."""
+        if self.training:  # so a part that is in evaluation mode was put there on purpose
+            parts = [part for each in self.modules() if each.training for part in each.children()]
+            self._switched_off = tuple(part for part in parts if not part.training)
         super().train(mode)
-        for part in self.modules() if mode else ():
-            if part is not self and (is_frozen(part) or part in self._resting):
+        for part in self._switched_off:
+            if is_frozen(part) or is_batch_norm(part):
                 part.eval()
+        for layer in filter(is_batch_norm, self.modules()):
+            if is_frozen(layer):  # its statistics would drift, although its weights cannot
+                layer.eval()
         return self
 
     def _load_from_state_dict(self, *given: Any) -> None:

@@ -38,11 +38,13 @@ def learning_rate(settings: Hyperparameters, done: float, history: History) -> f
         if done < RISE:
             return settings.lr * (0.04 + 0.96 * done / RISE)
         return settings.lr * (1 + math.cos(math.pi * (done - RISE) / (1 - RISE))) / 2
+    if settings.schedule == "constant":
+        return settings.lr
     lr, best, waited = settings.lr, 0.0, 0
     patience = max(LEAST_PATIENCE, round(settings.patience_fraction * settings.epochs))
-    for row in history if settings.schedule == "plateau" else ():
+    for row in history:
         qwk = row.get("val_qwk", math.nan)
-        if row["warming_up"] or not qwk > 0:  # it has not stalled: it has yet to start
+        if row["warming_up"] or not qwk > 0:  # patience starts once the model has begun to grade
             continue
         best, waited = (qwk, 0) if qwk > best else (best, waited + 1)
         if waited > patience:
@@ -53,7 +55,7 @@ def learning_rate(settings: Hyperparameters, done: float, history: History) -> f
 def merit(row: Mapping[str, Any]) -> tuple[bool, float, float]:
     """An epoch is judged by validation QWK, and then by validation loss. A warm-up comes last."""
     qwk = -math.inf if math.isnan(row["val_qwk"]) else row["val_qwk"]
-    return not row.get("warming_up"), qwk, -row["val_nll"]
+    return not row["warming_up"], qwk, -row["val_nll"]
 
 
 def best_epoch(history: History, keep: str = "best") -> int:

@@ -30,6 +30,9 @@ def cap_wae(model: Any, state: dict[str, Tensor], prefix: str, *_: object) -> No
 
 
 def curriculum(model: Any, state: dict[str, Tensor], prefix: str, *_: object) -> None:
-    """γ was not saved. Training had taken it to the end of its fall."""
-    if model.loss == "daw" and any(key.startswith(f"{prefix}classifiers.") for key in state):
-        state.setdefault(prefix + GAMMA, torch.tensor(model.criterion.epochs))
+    """γ was not saved, and had ended its fall. Nor was the order of DETACH's streams."""
+    if any(key.startswith(f"{prefix}classifiers.") for key in state):
+        if model.loss == "daw":
+            state.setdefault(prefix + GAMMA, torch.tensor(model.criterion.epochs))
+        if hasattr(model, "order"):
+            state.setdefault(f"{prefix}_extra_state", model.get_extra_state())

@@ -12,7 +12,12 @@ import torch
 from PIL import Image
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "notebooks/glossary.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [
+    ROOT / "README.md",
+    ROOT / "CHANGELOG.md",
+    ROOT / "notebooks/glossary.md",
+    *sorted(ROOT.glob("docs/*.md")),
+]
 
 
 def blocks(name):
@@ -32,6 +37,7 @@ def test_a_users_own_model_learns_in_the_kit_and_under_the_losses(tmp_path, monk
     page = run_page("own-code.md")
     assert page["history"][-1]["ce"] < page["history"][0]["ce"]
     assert page["probabilities"].shape == (40, 5) and page["rebuilt"].shape == page["images"].shape
+    assert all("mmd" in row for row in page["more"]) and page["curriculum"][-1]["gamma"] == 0.15
     assert page["answers"]["dme"].shape == (40, 3)
     assert "val_qwk" in page["ablation"][-1] and "maoc" not in page["ablation"][-1]
     assert len(page["seen"]) == len(page["run"].history) == page["run"].best_epoch + 1

@@ -136,7 +136,7 @@ def recorded(name: str) -> pd.DataFrame:
     Parameters
     ----------
     name : str
-        Such as "frozen" or "claims". An unknown name gets the list of tables.
+        Such as "trained-claims". An unknown name gets the list of tables.
 
     Returns
     -------
@@ -146,7 +146,7 @@ def recorded(name: str) -> pd.DataFrame:
     Examples
     --------
     >>> from capkit.course import recorded
-    >>> "recipe" in recorded("frozen")
+    >>> "verdict" in recorded("trained-claims")
     True
     """
     tables = {path.stem: path for path in sorted(lessons_folder().glob("results/*.csv"))}

@@ -22,7 +22,8 @@ def mmd2(
 
     It says how differently two clouds of points are spread, such as the latent vectors `x` (n, d)
     and draws `y` (m, d) from the prior. The `kernel` k measures closeness: see `kernel_matrix`. The
-    estimate is unbiased, so it is often negative when the two distributions agree.
+    paper calls this estimate biased, but it is the unbiased one. So it is often negative when the
+    two distributions agree.
 
     The default `bandwidth` is the typical distance between two points of `y`. `per_coordinate`
     averages d one-dimensional MMDs, which see the shape of each coordinate far better.

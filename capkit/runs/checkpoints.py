@@ -14,7 +14,7 @@ from torch import Tensor
 from capkit.runs import folder as files
 from capkit.runs.folder import RunFolder
 from capkit.runs.trainer import RunTrainer
-from capkit.schedule import History
+from capkit.schedule import History, merit
 
 WORK_PER_SAVE = 20  # on a GPU an epoch can take less time than saving it
 # A cloud drive keeps every replaced file against its quota, so what goes there is rationed.
@@ -80,7 +80,10 @@ class Checkpoints:
         self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})
         if notes["scaler"]:
             self.scaler.load_state_dict(notes["scaler"])
-        self.trainer.best = part("best/")
+        self.trainer.best, self.trainer.best_merit = (
+            part("best/"),
+            max(map(merit, notes["history"])),
+        )
         self._publish(notes["history"])  # the run may have stopped just before it did
         return notes["history"]
 

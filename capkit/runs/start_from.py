@@ -1,6 +1,7 @@
 """`start_from`: a finished run's grader goes on learning, from a few eyes of another clinic."""
 
 import pandas as pd
+import torch
 
 from capkit import upgrade
 from capkit.cap_wae import CapWae
@@ -59,8 +60,9 @@ def take_weights(method: Method, first: RunFolder) -> None:
     theirs, ours = first.read_tensors(files.WEIGHTS)[0], method.state_dict()
     if isinstance(method, CapWae):
         upgrade.cap_wae(method, theirs, "")
-    if isinstance(method, Curriculum) and method.loss == "daw":
-        theirs[upgrade.GAMMA] = ours[upgrade.GAMMA]
+    if isinstance(method, Curriculum):
+        upgrade.curriculum(method, theirs, "")
+        theirs[upgrade.GAMMA] = ours.get(upgrade.GAMMA, torch.zeros(()))
     unlike = [n for n, value in ours.items() if n not in theirs or theirs[n].shape != value.shape]
     if unlike:
         raise ValueError(

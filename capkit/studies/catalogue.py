@@ -13,7 +13,7 @@ from capkit.data.dataset import Dataset
 from capkit.data.splits import fold_numbers, with_validation
 from capkit.studies.plan import Design, fold_of, labelled
 from capkit.utils.messages import unknown_name
-from capkit.zoo.recipes import CAP_WAE_PAPER, RECIPES, RECOMMENDED
+from capkit.zoo.recipes import CAP_WAE_PAPER, RECIPES
 
 
 def _each(*names: str) -> dict[str, Any]:
@@ -81,55 +81,15 @@ def _with_idrid_in_folds() -> dict[str, Any]:
     }
 
 
-def _shifted_test_splits() -> dict[str, Dataset]:
-    shifted = {
-        "no link": load("simulated", test_link=0),
-        "link reversed": load("simulated", test_link=-1),
-        "other camera": load("simulated", test_camera="cool"),
-    }
-    return {name: replace(s, table=s.table.query("split == 'test'")) for name, s in shifted.items()}
-
-
 REAL = ["idrid", "zenodo-dr-7"]
 BY_PATIENT = ("zenodo-dr-7", {"neighbours": 10})
 THREE_SPLITS = _each(*REAL) | {"zenodo-dr-7, neighbours together": BY_PATIENT}
-# The features of `recommended`, under each recipe's own head. Half the epochs pay for repeats.
-DINOV2 = {name: RECOMMENDED[name] for name in ("encoder", "size", "pooling")}
-DINOV2 |= {"frozen": True, "epochs": 15, "precision": "fp32"}
-ON_DINOV2: dict[str, Any] = {"seeds": 5, "settings": DINOV2, "keep_weights": False}
-ON_FEATURES: dict[str, Any] = ON_DINOV2 | {"settings": {"frozen": True}}
-RUNGS = [name for name in LADDER if name != "vae-kl-as"]  # the prior is tested under MMD
-UNTUNED = [name for name, r in RECIPES.items() if not r.needs_maps and name != "recommended"]
-ONE_TASK = ["ce", "cap-wae", "cap-wae-repaired", "regression", "vae-kl", "wae-mmd"]
 
 # Data that have to be made are given as a function, which is called when the study is asked for.
 STUDIES = TABLES | {
-    "folds": Design(
-        _each("balanced-ce", "corn", *RUNGS, *STEPS_TO_DETACH) | LOSSES,
-        {"idrid": "idrid", "zenodo-dr-7": BY_PATIENT},
-        folds=5,
-        repeated=True,
-        **ON_DINOV2,
+    "mistakes": Design(
+        ["ce", "cap-wae"], _mistakes, seeds=5, settings={"frozen": True}, keep_weights=False
     ),
-    "official-split": Design(
-        ["balanced-ce", "corn", "vae-kl", "cap-wae", *STEPS_TO_DETACH],
-        "idrid",
-        external={"zenodo-dr-7": BY_PATIENT},
-        **ON_DINOV2,
-    ),
-    "frozen": Design(
-        _each(*UNTUNED) | LOSSES | {"cap-wae-fixed-sigma": ("cap-wae", {"soft_labels": "fixed"})},
-        REAL,
-        external=REAL,
-        **ON_FEATURES,
-    ),
-    "end-to-end": Design([*ONE_TASK, *STEPS_TO_DETACH, "canet", "gcg", "vit"], REAL, external=REAL),
-    "shifts": Design(
-        [*STEPS_TO_DETACH, "detach-daw-cap", "multi-task-net", "mtmr-net"],
-        external=_shifted_test_splits,
-        **ON_FEATURES,
-    ),
-    "mistakes": Design(["ce", "cap-wae"], _mistakes, **ON_FEATURES),
     "recommendation": Design(
         ["recommended", "ce"], _with_idrid_in_folds, settings={"frozen": True}, keep_weights=False
     ),

@@ -65,7 +65,7 @@ def study(
     recipes : str, list or dict
         Recipes and `Method` classes, or a dict from labels to them. An entry may be a pair with
         its own settings, as in ("ce", {"lr": 0.01}). Or one named study: "cap-wae-table-2" or -3,
-        "detach-table-1" to -4, or a recorded one such as "frozen".
+        "detach-table-1" to -4, or a recorded one such as "lesions-test".
     data : optional
         What `load` takes, or data sets, listed in the same ways, as in
         ("idrid", {"test": "zenodo-dr-7"}). By default, simulated eyes.

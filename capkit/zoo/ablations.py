@@ -73,6 +73,7 @@ class Vae(CapWae):
     def __init__(self, encoder: nn.Module, *, without: list[str], **given: Any) -> None:
         super().__init__(encoder, without=[*without, "mmd"], **given)
         self.to_latent[-1] = nn.Linear(2 * self.latent_dim, 2 * self.latent_dim)  # mean, variance
+        self.criterion.fits_prior = given["prior"] == "aggd"
         self.criterion.weights["kl"] = self.criterion.weights["mmd"]
 
     def forward(self, inputs: Tensor) -> Tensors:

@@ -1,129 +1,125 @@
-"""What CAP-WAE learned, as tables for lesson 08 that name no photograph.
-
-The lesson reads paper-*.csv, of the VGG16 run. An earlier release's lesson reads fold-*.csv, of the
-first run in folds.
-"""
+"""What CAP-WAE learned, as tables and pictures that name no photograph."""
 
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import torch
+from matplotlib.figure import Figure
+from measures import score, summary
 from PIL import Image
-from protocol import AUTOENCODERS, CAP_WAE_ARMS
-from records import Record, Scale, eyes
+from records import Arms, Record, eyes
 
-from capkit.evaluation import confusion, grade_order
-from capkit.evaluation.bootstrap import interval
-from capkit.evaluation.scores import weighted_scores
+from capkit.data.cache import cached_photographs
+from capkit.evaluation import confusion
+from capkit.plots.style import grade_colours
+from capkit.runs.inputs import normalise
 
-
-def about(record: Record) -> pd.DataFrame:
-    """One row: which network it is, and how it grades the eyes that were held out."""
-    settings, kept = record.facts["settings"], record.facts["kept_epoch"]
-    rows, truth, p = record.answers("home", "dr")
-    row = {name: settings[name] for name in ("encoder", "size")}
-    row |= {"epochs": len(record.history), "kept_epoch": kept, "eyes": len(rows)}
-    weights, names = record.eyes("home").weights[:, rows], ["qwk", "accuracy"]
-    scores = weighted_scores(truth, p, p.argmax(1), weights, names)
-    for name in names:
-        found = interval(scores[name][None], 1, 0.95)
-        row |= {name: found["value"], f"{name}_low": found["low"], f"{name}_high": found["high"]}
-    return pd.DataFrame([row])
-
-
-def history(records: list[Record]) -> pd.DataFrame:
-    """Each term, learned weight and width by epoch."""
-    tables = {r.job.arm: r.history for r in records if r.job.arm in CAP_WAE_ARMS}
-    table = pd.concat(tables, names=["recipe"]).reset_index("recipe")
-    return table.loc[:, ~table.columns.str.match("train_|val_dr_qwk|seconds")]
+FIG_2 = {
+    "balanced-ce": "Cross-entropy",
+    "vae-kl": "VAE-KL",
+    "wae-mmd": "WAE-MMD",
+    "cap-wae": "CAP-WAE",
+}
 
 
 def latent_rows(record: Record) -> pd.DataFrame:
-    """The split and the grade of each row of a record's latents."""
+    """The split, the grade and the file of each row of a record's latents."""
     names, splits = record.arrays["latents/photographs"], record.arrays["latents/splits"]
-    grades = [
-        eyes("test" if split == "test" else "train").table.at[name, "dr"]
+    rows = [
+        (record.eyes("home") if split == "test" else eyes("train")).table.loc[name]
         for name, split in zip(names, splits, strict=True)
     ]
-    return pd.DataFrame({"split": splits, "grade": grades})
+    table = pd.DataFrame(rows).reset_index(drop=True)
+    return pd.DataFrame({"split": splits, "grade": table["dr"].astype(int), "path": table["path"]})
 
 
-def latents(records: list[Record]) -> pd.DataFrame:
+def mean_image_error(record: Record) -> float:
+    """On the test images, of the mean of the pictures that the decoder was trained to draw."""
+    settings, rows = record.facts["settings"], latent_rows(record)
+    if settings["augment"] == "none":
+        return record.arrays["errors/mean"].mean()
+    photographs = cached_photographs(rows["path"], settings["size"], True)
+    train, test = (
+        torch.from_numpy(photographs.pixels(rows.index[rows["split"] == split].tolist()))
+        for split in ("train", "test")
+    )
+    torch.manual_seed(0)
+    mean = torch.stack([normalise(train, settings["augment"]).mean(0) for _ in range(3)]).mean(0)
+    return float((normalise(test) - mean).square().mean())
+
+
+def about(record: Record) -> pd.DataFrame:
+    """One row: which network it is, and how it grades and decodes the test images."""
+    row = {name: record.facts["settings"][name] for name in ("encoder", "size", "augment")}
+    row |= {"epochs": len(record.history), "kept_epoch": record.facts["kept_epoch"]}
+    row["eyes"] = len(record.rows("home"))
+    for name in ("qwk", "accuracy"):
+        found = summary(score([record], name), False)
+        row |= {name: found["value"], f"{name}_low": found["low"], f"{name}_high": found["high"]}
+    row["decoder_error"] = record.arrays["errors/decoder"].mean()
+    row["mean_image_error"] = mean_image_error(record)
+    row["upright_mean_error"] = record.arrays["errors/mean"].mean()
+    row["variance_in_two_components"] = record.arrays["explained/kept"][:2].sum()
+    return pd.DataFrame([row])
+
+
+def latents(record: Record) -> pd.DataFrame:
     """Two principal components, and two coordinates as they are. Sorting hides whose they are."""
-    tables = []
-    for record in records:
-        rows, arrays = latent_rows(record), record.arrays
-        moments = [key.split("/")[1] for key in arrays if key.startswith("components/")]
-        for when in moments if record.job.arm == "cap-wae" else ["kept"]:
-            components = arrays[f"components/{when}"].astype(float)
-            values = np.column_stack([components[:, :2], arrays[f"coordinates/{when}"][:, :2]])
-            table = pd.DataFrame(values, columns=["pc1", "pc2", "z0", "z1"])
-            # A component's sign is arbitrary: put disease on the right, and both ends at the top.
-            for name, rises in {"pc1": rows["grade"], "pc2": (rows["grade"] - 2).abs()}.items():
-                table[name] *= np.sign(table[name].corr(rises))
-            epoch = record.facts["kept_epoch"] if when == "kept" else int(when)
-            which = {"recipe": record.job.arm, "epoch": epoch, "kept": when == "kept"}
-            tables.append(pd.concat([pd.DataFrame(which, rows.index), rows, table], axis=1))
-    return pd.concat(tables).sort_values(["recipe", "kept", "epoch", "split", "grade", "pc1"])
+    tables, rows, arrays = [], latent_rows(record).drop(columns="path"), record.arrays
+    for when in (key.split("/")[1] for key in arrays if key.startswith("components/")):
+        values = [arrays[f"{kind}/{when}"][:, :2] for kind in ("components", "coordinates")]
+        table = pd.DataFrame(np.hstack(values).astype(float), columns=["pc1", "pc2", "z0", "z1"])
+        # A component's sign is arbitrary: put disease on the right, and both ends at the top.
+        for name, rises in {"pc1": rows["grade"], "pc2": (rows["grade"] - 2).abs()}.items():
+            table[name] *= np.sign(table[name].corr(rises))
+        epoch = record.facts["kept_epoch"] if when == "kept" else int(when)
+        tables.append(pd.concat([rows.assign(epoch=epoch, kept=when == "kept"), table], axis=1))
+    return pd.concat(tables).sort_values(["kept", "epoch", "split", "grade", "pc1"])
 
 
-def prior(record: Record) -> pd.DataFrame:
-    """The fitted AGGD, a row for each coordinate."""
-    return pd.DataFrame({n: record.arrays[f"prior/{n}"] for n in ("loc", "shape", "left", "right")})
+def confusions(record: Record) -> pd.DataFrame:
+    """How many test images of each true grade got each grade."""
+    truth, p, _ = record.answers()
+    counts = np.ndenumerate(confusion(truth, p.argmax(1), p.shape[1]))
+    rows = [(*cell, count) for cell, count in counts if count]
+    return pd.DataFrame(rows, columns=["truth", "predicted", "eyes"])
 
 
-def autoencoders(records: list[Record]) -> pd.DataFrame:
-    """Squared error on the test split's normalised pixels, and the order of its latents."""
-    rows = []
-    for record in records:
-        row = {"recipe": record.job.arm, "seed": record.job.seed}
-        row["reconstruction_error"] = record.arrays["errors/decoder"].mean()
-        row["mean_image_error"] = record.arrays["errors/mean"].mean()
-        if "components/kept" in record.arrays:
-            tested = latent_rows(record).query("split == 'test'")
-            z = record.arrays["components/kept"][tested.index]
-            row["grade_order"] = grade_order(z, tested["grade"])
-            row["variance_in_two_components"] = record.arrays["explained/kept"][:2].sum()
-        rows.append(row)
-    return pd.DataFrame(rows)
+def write_insides(arms: Arms, folder: Path) -> None:
+    """Lesson 08's tables, of the run of CAP-WAE's own network that is nearest to the paper's."""
+    for experiment in ("paper", "vgg16", "vgg16-augmented"):
+        for record in arms.get((experiment, "cap-wae"), ()):
+            history, sides = record.history, ("loc", "shape", "left", "right")
+            tables = {
+                "about": about(record),
+                "history": history.loc[:, ~history.columns.str.match("train_|val_dr_qwk|seconds")],
+                "latents": latents(record),
+                "prior": pd.DataFrame({name: record.arrays[f"prior/{name}"] for name in sides}),
+                "confusions": confusions(record),
+            }
+            for name, table in tables.items():
+                table.to_csv(folder / f"paper-{name}.csv", index=False, float_format="%.4g")
+            Image.fromarray(np.hstack(record.arrays["decoded"])).save(folder / "paper-decoded.png")
+            return
 
 
-def confusions(records: list[Record]) -> pd.DataFrame:
-    """How many held-out eyes of each true grade got each grade."""
-    rows = []
-    for record in records:
-        for task in record.tasks("home"):
-            _, truth, p = record.answers("home", task)
-            counts = np.ndenumerate(confusion(truth, p.argmax(1), p.shape[1]))
-            rows += [(record.job.arm, task, *cell, count) for cell, count in counts if count]
-    return pd.DataFrame(rows, columns=["recipe", "task", "truth", "predicted", "eyes"])
-
-
-def write(tables: dict[str, pd.DataFrame], folder: Path, prefix: str) -> None:
-    for name, table in tables.items():
-        table.to_csv(folder / f"{prefix}-{name}.csv", index=False, float_format="%.4g")
-
-
-def write_fold(scale: Scale, folder: Path) -> None:
-    if first := scale.of("cap-wae")[:1]:
-        tables = {"history": history(first), "confusions": confusions(first)}
-        write(tables | {"about": about(*first)}, folder, "fold")
-
-
-def write_insides(scale: Scale, folder: Path) -> None:
-    if ("cap-wae", 0) not in scale.repeats:
+def draw_tsne(arms: Arms, file: Path) -> None:
+    """CAP-WAE's Fig. 2 in the first fold, with a cross-entropy control and the held-out images."""
+    if not all(("ablation", arm) in arms for arm in FIG_2):
         return
-    (cap_wae,) = scale.repeats["cap-wae", 0]
-    with_decoder = [record for record in scale.records if record.job.arm in AUTOENCODERS]
-    firsts = [record for record in scale.records if record.job.seed == 0]
-    tables = {
-        "history": history(firsts),
-        "latents": latents([record for record in with_decoder if record.job.seed == 0]),
-        "prior": prior(cap_wae),
-        "autoencoders": autoencoders(with_decoder),
-        "confusions": confusions(firsts),
-        "about": about(cap_wae),
-    }
-    write(tables, folder, "paper")
-    # What the decoder draws from each grade's mean latent, which is no one's eye.
-    Image.fromarray(np.hstack(cap_wae.arrays["decoded"])).save(folder / "paper-decoded.png")
+    figure, colours = Figure((10, 5), layout="constrained"), grade_colours(5)
+    axes = figure.subplots(2, len(FIG_2), sharex="col", sharey="col")
+    for column, (arm, title) in zip(axes.T, FIG_2.items(), strict=True):
+        record = arms["ablation", arm][0]
+        rows, points = latent_rows(record), record.arrays["latents/tsne"]
+        for axis, split in zip(column, ("train", "test"), strict=True):
+            for grade, colour in enumerate(colours):
+                shown = points[(rows["split"] == split) & (rows["grade"] == grade)]
+                axis.scatter(*shown.T, 16, [colour], linewidth=0, label=grade)
+            axis.set(xticks=[], yticks=[])
+        column[0].set_title(title)
+    axes[0, 0].set_ylabel("training images")
+    axes[1, 0].set_ylabel("held-out images")
+    figure.legend(handles=axes[0, 0].collections, title="grade", loc="outside right", frameon=False)
+    figure.savefig(file, dpi=90)

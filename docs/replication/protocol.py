@@ -12,7 +12,7 @@ from capkit.data.splits import hold_out
 
 FOLDS = 5
 EARLY = 0.2  # the share of a run from which Che et al.'s Fig. 3b is judged
-PATIENCE, WARMUP = 7, 10  # in epochs, of CAP-WAE's `paper` preset
+WARMUP = 10  # epochs of CAP-WAE's `paper` preset before its prior is fitted
 
 # CAP-WAE's Table 3, from its first row to its last.
 TABLE_3 = (
@@ -25,7 +25,7 @@ ONE_EPOCH = "joint-one-epoch"  # Fig. 3a needs a second seed of `joint`, but onl
 
 def shortened(epochs: int) -> dict[str, Any]:
     """Settings that end CAP-WAE's `paper` preset early, and change none of the epochs before."""
-    return dict(epochs=epochs, patience_fraction=PATIENCE / epochs, warmup_fraction=WARMUP / epochs)
+    return dict(epochs=epochs, warmup_fraction=WARMUP / epochs)
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ RESNET = dict(encoder="resnet18.tv_in1k", precision="bf16")
 EXPERIMENTS = {
     "ablation": Experiment(
         (*TABLE_3, "balanced-ce", "cap-wae-repaired"),
-        RESNET | dict(size=128, epochs=20, patience_fraction=PATIENCE / 20),
+        RESNET | dict(size=128, epochs=20),
     ),
     "long": Experiment(("daw", "ce"), RESNET | dict(size=64, epochs=150, batch_size=16)),
     "short": Experiment(

@@ -1,20 +1,17 @@
-"""The stored answers, joined again to the reader's own copy of the grades, and resampled."""
+"""The stored answers, joined again to the reader's own copy of the grades."""
 
 import json
-from collections import defaultdict
-from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from protocol import FOLDS, SCALES, Job, idrid, other_clinic
+from protocol import EXPERIMENTS, Job, idrid, jobs, other_clinic
 
 from capkit.data.cache import surveyed
 from capkit.data.scales import DR_GRADES, MERGES, SEVEN_GRADES
 from capkit.data.splits import patient_groups
-from capkit.evaluation.bootstrap import interval, resamples
-from capkit.evaluation.scores import weighted_scores
+from capkit.evaluation.bootstrap import resamples
 
 
 class Eyes:
@@ -41,7 +38,7 @@ def eyes(name: str) -> Eyes:
 
 
 class Record:
-    """What `train.py` stored of one run."""
+    """What `train.py` stored of one run. Its parts are "train", "home" (held out) and "away"."""
 
     def __init__(self, job: Job, file: Path) -> None:
         self.job, self.arrays = job, dict(np.load(file))
@@ -60,65 +57,32 @@ class Record:
             return eyes("test" if self.job.fold is None else "train")
         return eyes(part)
 
+    def rows(self, part: str) -> np.ndarray:
+        return self.eyes(part).rows(self.arrays[f"{part}/photographs"])
+
     def answers(
-        self, part: str, task: str, when: int | str = "kept"
+        self, part: str = "home", task: str = "dr", when: int | str = "kept"
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The rows among `eyes(part)`, their true grades, and the probabilities."""
-        known = self.eyes(part)
-        rows = known.rows(self.arrays[f"{part}/photographs"])
+        """The true grades (n,), the probabilities (n, C), and the resamples' weights (…, n)."""
+        known, rows = self.eyes(part), self.rows(part)
         probabilities = np.exp(self.arrays[f"{part}/{task}/{when}"].astype(float))
-        return rows, known.table[task].to_numpy(int)[rows], probabilities
+        return known.table[task].to_numpy(int)[rows], probabilities, known.weights[:, rows]
 
     def p_t(self, task: str, epoch: int) -> pd.Series:
-        """The probability given to each training eye's grade, by its row among `eyes("train")`."""
-        rows, truth, p = self.answers("train", task, epoch)
-        return pd.Series(p[np.arange(len(p)), truth], rows)
+        """The probability given to each training image's grade, by its row in `eyes("train")`."""
+        truth, p, _ = self.answers("train", task, epoch)
+        return pd.Series(p[np.arange(len(p)), truth], self.rows("train"))
 
 
-class Scale:
-    """The records of "paper" or of "folds". A repeat that lacks a fold is not among `repeats`."""
+Arms = dict[tuple[str, str], list[Record]]  # by experiment and arm
 
-    def __init__(self, name: str, folder: Path) -> None:
-        self.name = name
-        files = {job: folder / f"{job.name}.npz" for job in SCALES[name]()}
-        self.records = [Record(job, file) for job, file in files.items() if file.exists()]
-        found = defaultdict(list)
-        for record in self.records:
-            found[record.job.arm, record.job.seed].append(record)
-        whole = FOLDS if name == "folds" else 1
-        self.repeats = {key: records for key, records in found.items() if len(records) == whole}
-        self.arms = list(dict.fromkeys(arm for arm, _ in self.repeats))
 
-    def of(self, arm: str, *others: str) -> list[Record]:
-        """The arm's runs, in whole repeats or not, that have a partner in each of the `others`."""
-        done = {record.job for record in self.records}
-        own = [record for record in self.records if record.job.arm == arm]
-        return [r for r in own if all(replace(r.job, arm=other) in done for other in others)]
-
-    def seeds(self, *arms: str) -> list[int]:
-        """Those that all of these arms have."""
-        each = [{seed for own, seed in self.repeats if own == arm} for arm in arms]
-        return sorted(set.intersection(*each))
-
-    def scores(
-        self, arm: str, seeds: list[int], part: str, task: str, score: str, when: int | str = "kept"
-    ) -> np.ndarray:
-        """(seeds, 1 + resamples). Folds are pooled at home, but for AUC, which ranks within one."""
-        values = []
-        for seed in seeds:
-            records = self.repeats[arm, seed]
-            weights = records[0].eyes(part).weights
-            gradings = [record.answers(part, task, when) for record in records]
-            if part == "home" and not score.startswith("auc"):
-                gradings = [tuple(map(np.concatenate, zip(*gradings, strict=True)))]
-            each = [
-                weighted_scores(truth, p, p.argmax(1), weights[:, rows], [score])[score]
-                for rows, truth, p in gradings
-            ]
-            values.append(np.nanmean(each, axis=0))
-        return np.stack(values)
-
-    def summary(self, values: np.ndarray, part: str) -> dict[str, float]:
-        """As for any study: docs/evidence.md gives the interval."""
-        inflation = FOLDS / (FOLDS - 1) if self.name == "folds" and part == "home" else 1
-        return interval(values, inflation, 0.95) | {"repeats": len(values)}
+def whole_arms(folder: Path) -> Arms:
+    """The arms that have all of their runs. One that lacks a fold is in no table."""
+    arms = {}
+    for name, experiment in EXPERIMENTS.items():
+        for arm in experiment.arms:
+            files = {job: folder / f"{job.name}.npz" for job in jobs(name) if job.arm == arm}
+            if all(file.exists() for file in files.values()):
+                arms[name, arm] = [Record(job, file) for job, file in files.items()]
+    return arms

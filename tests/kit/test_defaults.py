@@ -179,12 +179,18 @@ def test_a_frozen_encoder_does_not_drift(kind):
 
 def test_a_layer_that_was_put_in_evaluation_mode_stays_there_but_a_loaded_encoder_trains():
     singled_out, whole = (nn.Sequential(nn.BatchNorm1d(64), dense()) for _ in range(2))
-    singled_out[0].eval()
-    for encoder in (singled_out, whole.eval()):
+    for encoder in (singled_out, nn.Sequential(whole.eval())):
         model = capkit.Classifier(encoder, **SIZES)
+        singled_out[0].eval()
         for _ in range(2):
             fit(model, batches("ce"), epochs=1)
     assert not singled_out[0].running_mean.any() and whole[0].running_mean.any()
+
+
+def test_freezing_alone_holds_the_statistics_and_leaves_the_layers_beside_it_training():
+    frozen, after = nn.BatchNorm1d(64).requires_grad_(False), nn.BatchNorm1d(64, affine=False)
+    fit(capkit.Classifier(nn.Sequential(frozen, after), **SIZES), batches("ce"), epochs=2)
+    assert not frozen.running_mean.any() and after.running_mean.any()
 
 
 def test_predicting_leaves_a_model_in_its_mode():
@@ -217,6 +223,12 @@ def test_an_interrupted_fall_goes_on_from_there_and_an_untrained_model_starts_at
         fit(model, batches("daw"), epochs=10, on_epoch=stop)
     gammas = [row["gamma"] for row in fit(saved_and_loaded(model, "daw"), batches("daw"), epochs=5)]
     assert gammas == pytest.approx([0.575, 0.575, 0.575, 0.3625, 0.15])
+
+
+def test_detach_loads_into_a_model_that_lists_its_tasks_the_other_way():
+    model, other = build("detach"), capkit.Detach({"dme": dense(), "dr": dense()}, **TWO)
+    other.load_state_dict(model.state_dict())
+    torch.testing.assert_close(other.predict_proba(X), model.predict_proba(X))
 
 
 def test_the_prior_stays_fitted():

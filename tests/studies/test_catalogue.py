@@ -59,7 +59,7 @@ def test_no_study_is_hidden_by_a_recipe_of_its_name():
 
 
 @pytest.mark.parametrize(
-    ("name", "data", "external"), [("shifts", 1, 3), ("mistakes", 7, 0), ("recommendation", 4, 0)]
+    ("name", "data", "external"), [("mistakes", 7, 0), ("recommendation", 4, 0)]
 )
 def test_data_that_have_to_be_made_are_made_when_asked_for(name, data, external, eyes, monkeypatch):
     monkeypatch.setattr(catalogue, "load", lambda source, **_: replace(eyes, name=source))
