@@ -10,8 +10,9 @@ from torch.utils.data import DataLoader, Dataset, IterableDataset
 
 from capkit.objectives.tensors import MISSING, per_image
 
-# New layers suit values of about 1. These are the limits beyond which we saw training fail.
-LARGE, FAINT = 3.0, 0.25
+# New layers suit values of about 1. Beyond these limits we saw training slow down or fail.
+LARGE, RAW = 3.0, 10.0  # for a root mean square
+FAINT = 0.25  # for the distance of an input from the batch's mean
 
 
 def check_choice(name: str, value: object, choices: Collection[str]) -> None:
@@ -116,7 +117,7 @@ def check_scale(encoder: nn.Module, inputs: Tensor) -> None:
     statistics = {buffer: buffer.clone() for buffer in encoder.buffers()}
     try:
         features, size = encoder(inputs), size_of(inputs)
-        if_rescaled = encoder(inputs / size) if size > LARGE else features
+        if_rescaled = encoder(inputs / size) if size > RAW else features
     except RuntimeError as error:
         raise ValueError(f"The encoder fails on inputs of {inputs.dtype}: {error}") from error
     finally:
@@ -127,7 +128,7 @@ def check_scale(encoder: nn.Module, inputs: Tensor) -> None:
     too_faint = len(inputs) >= 8 and 0 < spread < FAINT  # the inputs hardly differ from each other
     if too_large or too_faint:
         raise ValueError(
-            f"The inputs run from {inputs.min():.3g} to {inputs.max():.3g}, and on that scale "
+            f"The inputs run from {inputs.min():.4g} to {inputs.max():.4g}, and on that scale "
             "training fails. Divide pixels by 255, or standardise each column: (x - mean) / std."
         )
 

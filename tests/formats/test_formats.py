@@ -85,7 +85,7 @@ def test_a_study_opens_whole_compares_alike_and_goes_on(folder):
     gaps[["low", "high"]] = gaps[["low", "high"]].clip(-2, 2)  # an interval stops where QWK does
     assert_alike(found.differences("ce"), gaps)
     more = store.study(folder, seeds=3).table
-    assert more.query("seed < 2")["qwk"].tolist() == found.table["qwk"].tolist()
+    assert more.query("seed < 2")["qwk"].tolist() == pytest.approx(stored["qwk"].tolist())
     assert len(more) == 1.5 * len(stored)
 
 

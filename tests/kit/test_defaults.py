@@ -139,6 +139,12 @@ def test_a_scale_that_cannot_be_learned_is_refused_and_batch_norm_mends_it(kind,
         assert accuracy(model, x) > 0.6
 
 
+def test_a_scale_that_can_be_learned_is_not_refused():
+    model = build("cap-wae")
+    fit(model, batches("cap-wae", 16 * X))
+    assert accuracy(model, 16 * X) > 0.75
+
+
 def test_large_features_of_an_encoder_that_normalises_are_not_blamed_on_the_inputs():
     loud = nn.Sequential(nn.LayerNorm(64), Calling(lambda x: 10 * x))
     assert fit(capkit.Classifier(loud, **SIZES), batches("ce", 255 * X), epochs=1)
