@@ -27,6 +27,7 @@ from capkit.objectives.aggd import Prior
 from capkit.objectives.tensors import as_grades, same_shape, to_float32
 
 TERMS = ("recon", "mmd", "maoc", "ce", "ag", "orm")
+OTHER_OUTPUTS = ("latent", "log_sigma", "severity", "reconstruction")  # beside the task's logits
 SIGMA_OUTPUTS = {"learned": 2, "kl": 2, "anchored": 1, "fixed": 0}  # for each kind of soft label
 MMD_BLOCK = 64  # MMD compares all pairs, so a larger batch is measured in blocks of this size
 
@@ -79,6 +80,7 @@ class CapWae(Method):
     ) -> None:
         super().__init__(Setup({task: num_grades}, input_shape))
         self.task, self.latent_dim, self.warmup_fraction = task, latent_dim, warmup_fraction
+        self.logits_name = "logits" if task in OTHER_OUTPUTS else task
         self.criterion = CapWaeLoss(num_grades, latent_dim, **objective)
         uses = self.criterion.uses
         sigmas = SIGMA_OUTPUTS[self.criterion.soft_labels] if "ag" in uses else 0
@@ -100,21 +102,21 @@ class CapWae(Method):
         return self.from_latent(self.to_latent(self.encoder(inputs)))
 
     def from_latent(self, z: Tensor) -> Tensors:
-        outputs = {"latent": z, "logits": self.classifier(z)}
+        outputs = {"latent": z, self.logits_name: self.classifier(z)}
         if self.sigma_head:
             outputs["log_sigma"] = self.sigma_head(z)
         if self.severity_head:
             outputs["severity"] = self.severity_head(z)
         if self.decoder and self.training:  # grading needs no decoder
             outputs["reconstruction"] = self.decoder(z)
-        return {self.task: outputs["logits"]} | outputs
+        return outputs
 
     def losses(self, outputs: Tensors, grades: Tensors, inputs: Tensor) -> Tensors:
         reconstruction = outputs.get("reconstruction")
         if self.decoder and reconstruction is None:  # in evaluation mode, `forward` skips it
             reconstruction = self.decoder(outputs["latent"])
         return self.criterion.terms(
-            logits=outputs["logits"],
+            logits=outputs[self.logits_name],
             grades=grades[self.task],
             latent=outputs["latent"],
             log_sigma=outputs.get("log_sigma"),
@@ -146,7 +148,7 @@ class CapWae(Method):
     def probabilities(self, outputs: Tensors) -> Tensors:
         if not {"ce", "ag"} & set(self.criterion.uses):
             raise ValueError('Without both "ce" and "ag" the classifier does not learn to grade.')
-        return {self.task: to_float32(outputs["logits"]).softmax(1)}
+        return {self.task: to_float32(outputs[self.logits_name]).softmax(1)}
 
     def encode(self, inputs: Tensor) -> Tensor:
         """The latent vectors z, of shape (n, latent_dim)."""

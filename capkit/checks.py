@@ -100,7 +100,7 @@ def as_tasks(grades: Any, tasks: Mapping[str, int], count: int) -> dict[str, Ten
         raise ValueError(f"The grades must be a dict with the tasks {', '.join(tasks)}.")
     checked, missing = {}, {MISSING} if len(tasks) > 1 else set()
     for task, num_grades in tasks.items():
-        values = per_image(f"The grades of {task!r}", grades[task], count)
+        values = per_image(f"The grades of {task!r}", grades[task], (count,))
         if wrong := set(values.tolist()) - set(range(num_grades)) - missing:
             advice = f"write {MISSING}" if missing else "leave the input out"
             raise ValueError(

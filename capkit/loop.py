@@ -215,13 +215,13 @@ class Trainer:
 
     def means(self, records: list[Record]) -> dict[str, float]:
         """Each value's mean over an epoch's steps. They are read only now, so no step waits."""
-        means = {}
-        for name in dict.fromkeys(name for record in records for name in record):
-            values = [float(record[name]) for record in records if name in record]
-            means[name] = sum(values) / len(values)
-            if not math.isfinite(means[name]):
-                raise self.diverged(f"The term {name!r}")
-        return means
+        values: dict[str, list[float]] = {}
+        for record in records:
+            for name, value in record.items():
+                values.setdefault(name, []).append(float(value))
+                if not math.isfinite(values[name][-1]):
+                    raise self.diverged(f"The term {name!r}")
+        return {name: sum(numbers) / len(numbers) for name, numbers in values.items()}
 
     def diverged(self, what: str, advice: str = "") -> FloatingPointError:
         advice = advice or "Try a lower lr, on a new model and encoder: these weights are spoilt."

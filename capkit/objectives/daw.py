@@ -54,7 +54,7 @@ def daw_weight(logits: Tensor, grades: Tensor, gamma: float) -> Tensor:
 
 def log_p_true(logits: Tensor, grades: Tensor) -> Tensor:
     """log p_t, the log probability of each image's true grade."""
-    return to_float32(logits).log_softmax(1).gather(1, grades[:, None])[:, 0]
+    return to_float32(logits).log_softmax(-1).gather(-1, grades[..., None])[..., 0]
 
 
 def gamma_schedule(epoch: float, start: float = 1.0, end: float = 0.15, epochs: int = 400) -> float:

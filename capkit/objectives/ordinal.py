@@ -15,8 +15,8 @@ def ordinal_loss(
     For the error r it is r²/2 up to |r| = τ, and τ · (|r| − τ/2) beyond. At τ = 1 this is
     Smooth-L1, which the paper uses (§4.2).
     """
-    severity = per_image("severity", to_float32(severity), len(severity))
-    grades = per_image("grades", grades, len(severity)).to(severity)
+    severity = per_image("severity", to_float32(severity))
+    grades = per_image("grades", grades, severity.shape).to(severity)
     return functional.huber_loss(severity, grades, reduction=reduction, delta=tau)
 
 
@@ -44,7 +44,7 @@ def corn_log_probabilities(conditionals: Tensor) -> Tensor:
 def ranking_loss(severity: Tensor, grades: Tensor, margin: float = 0.5) -> Tensor:
     """MTMR-net's ranking (Liu et al. 2019): max(0, margin − (s_i − s_j)), wherever y_i > y_j."""
     severity = per_image("severity", to_float32(severity))
-    grades = per_image("grades", grades, len(severity))
+    grades = per_image("grades", grades, severity.shape)
     worse = grades[:, None] > grades
     shortfall = (margin - (severity[:, None] - severity)).relu()
     return (shortfall * worse).sum() / worse.sum().clamp_min(1)

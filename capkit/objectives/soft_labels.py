@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from capkit.objectives.tensors import (
     MISSING,
     Reduction,
-    can_read,
+    on_scale,
     per_image,
     reduce,
     same_shape,
@@ -35,8 +35,7 @@ def soft_labels(
     tensor([[0.0000, 0.6200, 0.3800]])
     """
     grades = per_image("grades", grades)  # a fraction, such as two graders' mean, is allowed
-    if can_read(grades) and not ((grades >= 0) & (grades <= num_grades - 1)).all():
-        raise ValueError(f"Grades must be from 0 to {num_grades - 1}.")
+    on_scale(torch.stack([grades.float().floor(), grades.float().ceil()]).detach(), num_grades)
     left = _as_column("sigma_left", sigma_left, grades)
     right = _as_column("sigma_right", sigma_right, grades)
     gap = torch.arange(num_grades, device=grades.device) - grades[..., None]
@@ -46,8 +45,8 @@ def soft_labels(
 
 def _as_column(name: str, sigma: Tensor | float, grades: Tensor) -> Tensor:
     sigma = to_float32(sigma)
-    count = len(grades) if sigma.numel() > 1 and grades.numel() > 1 else None
-    return per_image(name, sigma, count).to(grades.device, non_blocking=grades.is_cuda)[..., None]
+    shape = grades.shape if sigma.numel() > 1 and grades.numel() > 1 else None
+    return per_image(name, sigma, shape).to(grades.device, non_blocking=grades.is_cuda)[..., None]
 
 
 def soft_label_loss(
@@ -114,9 +113,9 @@ class SoftLabelLoss(nn.Module):
         grades, weights = weighted_grades(logits, grades, self.weight, self.ignore_index)
         if sigma is None:
             sigma = torch.tensor([self.sigma_left, self.sigma_right], dtype=logits.dtype)
-        elif sigma.shape != (len(grades), 2):
+        elif sigma.shape != (*grades.shape, 2):
             raise ValueError(f"sigma must have shape (n, 2), not {tuple(sigma.shape)}.")
-        targets = soft_labels(grades, sigma[..., 0], sigma[..., 1], logits.shape[1])
+        targets = soft_labels(grades, sigma[..., 0], sigma[..., 1], logits.shape[-1])
         losses = soft_label_loss(logits, targets, kl=self.kl, reduction="none")
         return reduce(losses, self.reduction, weights)
 
@@ -138,5 +137,5 @@ def width_loss(widths: Tensor, errors: Tensor) -> Tensor:
     gradient flows to the errors.
     """
     widths = per_image("widths", widths)
-    squares = per_image("errors", to_float32(errors), len(widths)).detach() ** 2
+    squares = per_image("errors", to_float32(errors), widths.shape).detach() ** 2
     return (squares / widths**2).sum() / squares.sum().clamp_min(1e-12)

@@ -1,5 +1,6 @@
 """What every equation does with its arguments and its result: precision, shapes and the mean."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 import torch
@@ -23,37 +24,40 @@ def same_shape(**tensors: Tensor) -> list[Tensor]:
     return [to_float32(tensor) for tensor in tensors.values()]
 
 
-def per_image(name: str, values: Tensor, count: int | None = None) -> Tensor:
-    """One value for each of `count` images. A column (n, 1) counts as (n,).
+def per_image(name: str, values: Tensor, shape: Sequence[int] | None = None) -> Tensor:
+    """One value for each image, in the batch's `shape`. A column (n, 1) counts as (n,).
 
     Left alone, (n, 1) would broadcast against (n,) into (n, n), and give a wrong mean.
     """
     values = torch.as_tensor(values)
     if values.ndim == 2 and values.shape[1] == 1:
         values = values[:, 0]
-    if count is not None and values.shape != (count,):
+    if shape is not None and values.shape != tuple(shape):
         raise ValueError(
-            f"{name} must have shape ({count},), one for each image, not {tuple(values.shape)}."
+            f"{name} must have shape {tuple(shape)}, one for each image, not {tuple(values.shape)}."
         )
     return values
 
 
 def as_grades(grades: Tensor, num_grades: int, batch: Tensor) -> Tensor:
     """`grades` as whole numbers on the scale, one for each row of `batch` and on its device."""
-    if batch.ndim != 2:
+    if batch.ndim > 2:
         raise ValueError(
             f"Give a row for each image, not the shape {tuple(batch.shape)}. From torch's "
             "(n, C, …), that is logits.movedim(1, -1).flatten(0, -2) and grades.flatten()."
         )
-    grades = per_image("grades", grades, len(batch))
-    if can_read(grades) and not set(grades.tolist()) <= set(range(num_grades)):
-        raise ValueError(f"Grades must be whole numbers from 0 to {num_grades - 1}.")
-    return grades.to(batch.device, torch.long)
+    return on_scale(per_image("grades", grades, batch.shape[:-1]), num_grades).to(batch.device)
 
 
-def can_read(values: Tensor) -> bool:
-    """Whether a check may look at the values. On a GPU, that would hold up every step."""
-    return values.is_cpu and not torch.compiler.is_compiling()
+def on_scale(grades: Tensor, num_grades: int) -> Tensor:
+    """Looking each grade up makes torch check it. Reading the values would make a GPU wait."""
+    if grades.is_floating_point():
+        grades = torch.where(grades == grades.round(), grades, -1)
+    scale = torch.arange(num_grades, device=grades.device)
+    try:
+        return scale.index_select(0, grades.long().flatten()).view(grades.shape)
+    except IndexError:
+        raise ValueError(f"Grades must be whole numbers from 0 to {num_grades - 1}.") from None
 
 
 def weighted_grades(

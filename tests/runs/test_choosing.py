@@ -144,7 +144,9 @@ def test_a_step_on_mocked_mps_avoids_its_known_faults(recipe, monkeypatch):
     monkeypatch.setattr(torch.Tensor, "cpu", lambda tensor: torch.ones(tensor.shape))
     config = configure(recipe, "smoke", frozen=False, size=32)
     counts = {"dr": [1] * 5} | ({"dme": [1] * 3} if recipe == "detach-daw" else {})
-    method = encoders.place(untrained_method(config, counts), mps)
+    method = untrained_method(config, counts)
+    method.start_epoch(method.setup.epochs - 1, lambda: {"latent": torch.randn(4, 32)})
+    method = encoders.place(method, mps)
     pixels = torch.zeros(8, 32, 32, 3, dtype=torch.uint8, device=mps)
     grades = {task: torch.zeros(4, dtype=torch.long, device=mps) for task in counts}
     with MpsFaults() as watch:

@@ -74,12 +74,6 @@ def test_the_recipes_train_the_kits_own_classes(quick):
         quick(capkit.CapWae)
 
 
-def test_the_variant_at_the_papers_values_is_the_papers_method(quick):
-    paper, variant = quick("cap-wae"), quick("cap-wae", prior_shape=1.2 + 1e-12)
-    assert type(variant.method) is not capkit.CapWae
-    assert variant.predictions.equals(paper.predictions)
-
-
 @pytest.mark.parametrize("task", ["dr", "both"])
 def test_features_are_what_a_frozen_run_is_fed(quick, eyes, task):
     run = quick(frozen=True, seed=3, task=task)

@@ -118,7 +118,6 @@ def test_a_run_trains_and_predicts_with_it(quick, frozen):
     encoder.register_forward_pre_hook(lambda _, inputs: fed.extend(inputs))
     np.testing.assert_allclose(module(pixels)[:, 0].detach(), run.predictions["dr_p0"], atol=1e-4)
     torch.testing.assert_close(fed[0], pixels.permute(0, 3, 1, 2) / 127.5 - 1)
-    assert run.config["format"] == 2  # which the first release refuses, and would misread
 
 
 @pytest.mark.parametrize("frozen", [False, True])

@@ -72,6 +72,6 @@ def test_the_repair_keeps_sigma_informative_and_under_grades_less(quick):
     errors = (
         outputs["severity"][:, 0].detach().numpy() - repaired.table.query("split == 'train'").dr
     )
-    assert errors.abs().corr(pd.Series(outputs["width"][:, 0].detach(), errors.index)) > 0.2
+    assert errors.abs().corr(pd.Series(outputs["log_sigma"][:, 0].detach(), errors.index)) > 0.2
     under = [run.scores["under_grading"].mean() for run in (repaired, printed)]
     assert under[0] < under[1]

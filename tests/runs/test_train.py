@@ -32,7 +32,7 @@ def test_the_run_folder(quick, tmp_path):
         "weights.safetensors", "familiar.safetensors", "trained_on.json",
     }  # fmt: skip
     config = json.loads((tmp_path / "config.json").read_text())
-    assert config["format"] == 1 and config["settings"]["lambda_maoc"] == 0.05
+    assert config["format"] == 3 and config["settings"]["lambda_maoc"] == 0.05
     assert config["versions"]["torch"] and config["data"]["fingerprint"]
     terms = {"recon", "mmd", "maoc", "ce", "ag", "orm", "sigma_left", "sigma_right"}
     assert terms | {"weight_ce", "weight_ag", "weight_orm"} <= set(run.history)

@@ -108,7 +108,7 @@ def test_enough_validation_eyes_stand_for_the_training_set(quick, knees, monkeyp
     monkeypatch.setattr(Encoder, "stages", counted)
     data = capkit.load("simulated", n=120)
     run = quick(data=data, size=96, validation_fraction=0.6, on_epoch=lambda _: graded.clear())
-    assert sum(graded) == len(run.predictions) + 8 + 1  # the noise, and a trial of the encoder
+    assert sum(graded) == len(run.predictions) + 8 + 3  # the noise, and trials of the encoder
     assert all(UNFAMILIAR in mark for mark in marks(run, knees.table["path"][:8]))
     assert marks(run, data.table["path"]).count("") >= 118
 
