@@ -49,7 +49,7 @@ EXPERIMENTS = {
         RESNET | dict(size=128, epochs=20, batch_size=16),
     ),
     # The rest use IDRiD's official split. "vgg16" is as much of "paper" as a CPU can train.
-    "vgg16": Experiment(("cap-wae",), shortened(30), in_folds=False),
+    "vgg16": Experiment(("cap-wae",), shortened(25), in_folds=False),
     # This one ran before we noticed that the paper does not augment. "vgg16" is to replace it.
     "vgg16-augmented": Experiment(
         ("cap-wae",), shortened(42) | dict(augment="strong"), in_folds=False
