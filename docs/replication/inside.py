@@ -73,6 +73,8 @@ def latents(record: Record) -> pd.DataFrame:
         # A component's sign is arbitrary: put disease on the right, and both ends at the top.
         for name, rises in {"pc1": rows["grade"], "pc2": (rows["grade"] - 2).abs()}.items():
             table[name] *= np.sign(table[name].corr(rises))
+        if when == str(record.facts["kept_epoch"]):  # it is there as "kept" too
+            continue
         epoch = record.facts["kept_epoch"] if when == "kept" else int(when)
         tables.append(pd.concat([rows.assign(epoch=epoch, kept=when == "kept"), table], axis=1))
     return pd.concat(tables).sort_values(["kept", "epoch", "split", "grade", "pc1"])
