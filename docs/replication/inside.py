@@ -4,16 +4,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import torch
 from matplotlib.figure import Figure
 from measures import score, summary
 from PIL import Image
 from records import Arms, Record, eyes
 
-from capkit.data.cache import cached_photographs
 from capkit.evaluation import confusion
 from capkit.plots.style import grade_colours
-from capkit.runs.inputs import normalise
 
 FIG_2 = {
     "balanced-ce": "Cross-entropy",
@@ -24,29 +21,14 @@ FIG_2 = {
 
 
 def latent_rows(record: Record) -> pd.DataFrame:
-    """The split, the grade and the file of each row of a record's latents."""
+    """The split and the grade of each row of a record's latents."""
     names, splits = record.arrays["latents/photographs"], record.arrays["latents/splits"]
     rows = [
         (record.eyes("home") if split == "test" else eyes("train")).table.loc[name]
         for name, split in zip(names, splits, strict=True)
     ]
     table = pd.DataFrame(rows).reset_index(drop=True)
-    return pd.DataFrame({"split": splits, "grade": table["dr"].astype(int), "path": table["path"]})
-
-
-def mean_image_error(record: Record) -> float:
-    """On the test images, of the mean of the pictures that the decoder was trained to draw."""
-    settings, rows = record.facts["settings"], latent_rows(record)
-    if settings["augment"] == "none":
-        return record.arrays["errors/mean"].mean()
-    photographs = cached_photographs(rows["path"], settings["size"], True)
-    train, test = (
-        torch.from_numpy(photographs.pixels(rows.index[rows["split"] == split].tolist()))
-        for split in ("train", "test")
-    )
-    torch.manual_seed(0)
-    mean = torch.stack([normalise(train, settings["augment"]).mean(0) for _ in range(3)]).mean(0)
-    return float((normalise(test) - mean).square().mean())
+    return pd.DataFrame({"split": splits, "grade": table["dr"].astype(int)})
 
 
 def about(record: Record) -> pd.DataFrame:
@@ -58,15 +40,14 @@ def about(record: Record) -> pd.DataFrame:
         found = summary(score([record], name), False)
         row |= {name: found["value"], f"{name}_low": found["low"], f"{name}_high": found["high"]}
     row["decoder_error"] = record.arrays["errors/decoder"].mean()
-    row["mean_image_error"] = mean_image_error(record)
-    row["upright_mean_error"] = record.arrays["errors/mean"].mean()
+    row["mean_image_error"] = record.arrays["errors/mean"].mean()
     row["variance_in_two_components"] = record.arrays["explained/kept"][:2].sum()
     return pd.DataFrame([row])
 
 
 def latents(record: Record) -> pd.DataFrame:
     """Two principal components, and two coordinates as they are. Sorting hides whose they are."""
-    tables, rows, arrays = [], latent_rows(record).drop(columns="path"), record.arrays
+    tables, rows, arrays = [], latent_rows(record), record.arrays
     for when in (key.split("/")[1] for key in arrays if key.startswith("components/")):
         values = [arrays[f"{kind}/{when}"][:, :2] for kind in ("components", "coordinates")]
         table = pd.DataFrame(np.hstack(values).astype(float), columns=["pc1", "pc2", "z0", "z1"])
@@ -90,7 +71,7 @@ def confusions(record: Record) -> pd.DataFrame:
 
 def write_insides(arms: Arms, folder: Path) -> None:
     """Lesson 08's tables, of the run of CAP-WAE's own network that is nearest to the paper's."""
-    for experiment in ("paper", "vgg16", "vgg16-augmented"):
+    for experiment in ("paper", "vgg16"):
         for record in arms.get((experiment, "cap-wae"), ()):
             history, sides = record.history, ("loc", "shape", "left", "right")
             tables = {

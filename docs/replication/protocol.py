@@ -50,10 +50,6 @@ EXPERIMENTS = {
     ),
     # The rest use IDRiD's official split. "vgg16" is as much of "paper" as a CPU can train.
     "vgg16": Experiment(("cap-wae",), shortened(25), in_folds=False),
-    # This one ran before we noticed that the paper does not augment. "vgg16" is to replace it.
-    "vgg16-augmented": Experiment(
-        ("cap-wae",), shortened(42) | dict(augment="strong"), in_folds=False
-    ),
     "paper": Experiment(
         ("cap-wae", "balanced-ce", "detach-daw", "joint", "daw", "ce"), {}, in_folds=False
     ),

@@ -195,7 +195,7 @@ def test_every_job_trains_every_layer_as_its_paper_does(experiment):
         assert chosen.encoder.endswith(".tv_in1k")
         if job.arm in EXPERIMENTS["ablation"].arms:
             assert (chosen.keep, chosen.schedule) == ("best", "plateau")
-            assert (chosen.augment == "none") == (experiment != "vgg16-augmented")
+            assert chosen.augment == "none"
         else:
             assert (chosen.keep, chosen.schedule) == ("last", "constant")
 
