@@ -80,10 +80,8 @@ class Checkpoints:
         self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})
         if notes["scaler"]:
             self.scaler.load_state_dict(notes["scaler"])
-        self.trainer.best, self.trainer.best_merit = (
-            part("best/"),
-            max(map(merit, notes["history"])),
-        )
+        self.trainer.best = part("best/")
+        self.trainer.best_merit = max(map(merit, notes["history"]))
         self._publish(notes["history"])  # the run may have stopped just before it did
         return notes["history"]
 

@@ -1,7 +1,6 @@
 """`start_from`: a finished run's grader goes on learning, from a few eyes of another clinic."""
 
 import pandas as pd
-import torch
 
 from capkit import upgrade
 from capkit.cap_wae import CapWae
@@ -62,7 +61,8 @@ def take_weights(method: Method, first: RunFolder) -> None:
         upgrade.cap_wae(method, theirs, "")
     if isinstance(method, Curriculum):
         upgrade.curriculum(method, theirs, "")
-        theirs[upgrade.GAMMA] = ours.get(upgrade.GAMMA, torch.zeros(()))
+        if method.loss == "daw":
+            theirs[upgrade.GAMMA] = ours[upgrade.GAMMA]
     unlike = [n for n, value in ours.items() if n not in theirs or theirs[n].shape != value.shape]
     if unlike:
         raise ValueError(
