@@ -21,7 +21,7 @@ from capkit.data.readers.pictures import may_be_revised
 from capkit.utils.messages import memory_advice, progress_bar, some_of, summarised
 from capkit.utils.storage import cache_folder, replacing
 
-PREPARATION = 1  # raise when `prepare` changes its output
+PREPARATION = 2  # raise when `prepare` changes its output
 USUAL_SIZE = 224  # looking for copies at this size also fills the cache for most runs
 DAMAGED = (OSError, ValueError, EOFError, KeyError, BadZipFile)
 

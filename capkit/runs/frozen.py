@@ -45,9 +45,7 @@ class FrozenEncoder(Encoder):
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(0)  # random features are the same for every run
             super().__init__(name, size, weights, pooling=pooling)
-        self.normalisation, self.description = normalisation, f"{name} {pooling}"
-        if normalisation != IMAGENET:  # whose features are already in people's caches
-            self.description += f" {normalisation}"
+        self.normalisation, self.description = normalisation, f"{name} {pooling} {normalisation}"
         self.mixed = mixed
         place(self.requires_grad_(False))
 
