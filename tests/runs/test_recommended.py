@@ -1,15 +1,16 @@
 """What `recommended` has beyond the contract of every recipe."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from coral_pytorch.losses import corn_loss
 from scipy import special, stats
 
 import capkit
-from capkit.course import recorded
 from capkit.runs.config import configure
 from capkit.runs.frozen import FrozenEncoder
 from capkit.runs.stems import untrained_method
@@ -96,9 +97,11 @@ def test_its_estimate_is_one_pass_over_every_photograph(eyes, monkeypatch):
 def test_the_recipe_is_the_one_that_was_searched_for_and_scored():
     config = configure("recommended")
     shared = config.settings
-    chosen = recorded("search").set_index("candidate").loc["DR with DME", "definition"]
+    evidence = Path(__file__).parents[2] / "docs/evidence"
+    searched = pd.read_csv(evidence / "search.csv")
+    chosen = searched.set_index("candidate").loc["DR with DME", "definition"]
     assert f"encoder='dinov2', size={shared.size}," in chosen and config.method.__name__ in chosen
-    scored = recorded("recommendation").query("recipe == 'recommended'")
+    scored = pd.read_csv(evidence / "recommendation.csv").query("recipe == 'recommended'")
     assert set(scored["encoder"]) == {shared.encoder} and set(scored["size"]) == {shared.size}
     assert (scored.groupby("data")["seed"].nunique() == 3).all()
 

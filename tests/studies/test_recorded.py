@@ -1,4 +1,4 @@
-"""The score tables that come with the lessons."""
+"""The score tables behind the lessons and the evidence."""
 
 import re
 from pathlib import Path
@@ -9,12 +9,16 @@ import pytest
 from candidates import ENTRIES
 
 import capkit
-from capkit.course import recorded
 from capkit.studies.catalogue import STUDIES
 from capkit.studies.plan import labelled
 
 KEYS = ["data", "recipe", "split", "task"]
 EVIDENCE = Path(capkit.__file__).parents[1] / "docs/evidence.md"
+
+
+def recorded(name):
+    file = EVIDENCE.with_suffix("") / f"{name}.csv"
+    return pd.read_csv(file) if file.exists() else capkit.course.recorded(name)
 
 
 def section(title):

@@ -1,4 +1,4 @@
-"""From a change in the playground to its pictures: python tests/benchmarks/playground.py
+"""From a change in the playground to its pictures: python docs/benchmarks/playground.py
 
 Times are by the clock, in an event loop like a kernel's. They leave out the way to the browser.
 """

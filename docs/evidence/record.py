@@ -1,4 +1,4 @@
-"""Write this folder's tables from finished studies: python record.py FOLDER
+"""Write the tables of finished studies: python docs/evidence/record.py FOLDER
 
 FOLDER holds one or more of the studies, each made by `capkit study NAME --out FOLDER/NAME`.
 """
@@ -10,8 +10,10 @@ from pathlib import Path
 import pandas as pd
 
 import capkit
+from capkit.utils.storage import lessons_folder
 
 HERE = Path(__file__).parent
+ELSEWHERE = {"differences": lessons_folder() / "results"}  # because a lesson reads it
 STUDIES = ["mistakes", "recommendation", "lesions-test"]
 SCORES = ["qwk", "accuracy", "macro_f1", "auc_ovr", "under_grading", "over_grading"]
 MISTAKES = {  # each way to split, and the right one to set it against
@@ -20,6 +22,10 @@ MISTAKES = {  # each way to split, and the right one to set it against
     "zenodo-dr-7, MISTAKE: copies straddle": "zenodo-dr-7, copies together",
     "zenodo-dr-7, copies together": "zenodo-dr-7, neighbours together",
 }
+
+
+def file_of(table: str) -> Path:
+    return ELSEWHERE.get(table, HERE) / f"{table}.csv"
 
 
 def differences(name: str, found: capkit.Study) -> Iterator[pd.DataFrame]:
@@ -35,10 +41,10 @@ def record(name: str, found: capkit.Study) -> None:
     tables = {name: runs.sort_values(["data", "recipe", "seed", "fold"], kind="stable")}
     summaries = {"means": [found.means(SCORES)], "differences": differences(name, found)}
     for kind, parts in summaries.items():
-        others = pd.read_csv(HERE / f"{kind}.csv").query("study != @name")
+        others = pd.read_csv(file_of(kind)).query("study != @name")
         tables[kind] = pd.concat([others, *(part.assign(study=name) for part in parts)])
     for kind, table in tables.items():
-        table.round(4).to_csv(HERE / f"{kind}.csv", index=False)
+        table.round(4).to_csv(file_of(kind), index=False)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""From a slider's move to the new picture, on the site: python tests/benchmarks/site_sliders.py DIR
+"""From a slider's move to the new picture, on the site: python docs/benchmarks/site_sliders.py DIR
 
 DIR holds the pages that `make site` built. Each slider takes up to twelve values in Chromium.
 A move is timed from its event until the frame that shows it has been laid out and painted: by the

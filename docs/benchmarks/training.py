@@ -1,4 +1,4 @@
-"""One network trained four ways: python tests/benchmarks/training.py FOLDER [RECIPE …]
+"""One network trained four ways: python docs/benchmarks/training.py FOLDER [RECIPE …]
 
 FOLDER holds full-size JPEGs, which are repeated to make up the number. Each way runs in its own
 process, with the same network, size, batch and images. Its time begins after the imports.

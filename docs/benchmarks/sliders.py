@@ -1,4 +1,4 @@
-"""From a slider's move to the new picture, for each explorer: python tests/benchmarks/sliders.py
+"""From a slider's move to the new picture, for each explorer: python docs/benchmarks/sliders.py
 
 Each slider takes up to ten new values. Times are of the processor, on one thread.
 """

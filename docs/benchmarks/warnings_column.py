@@ -1,4 +1,4 @@
-"""What `predict`'s warnings catch and cost: python tests/benchmarks/warnings_column.py [RECIPE]
+"""What `predict`'s warnings catch and cost: python docs/benchmarks/warnings_column.py [RECIPE]
 
 It trains RECIPE, frozen, on IDRiD; by default `recommended`. The real photographs are checked as
 `predict` checks them, but from cached features, which spares the encoder a second pass.

@@ -1,6 +1,6 @@
 """Whole `capkit train` commands, with time, memory and scores.
 
-python tests/benchmarks/presets.py laptop idrid cap-wae detach-daw --seeds 3
+python docs/benchmarks/presets.py laptop idrid cap-wae detach-daw --seeds 3
 """
 
 import argparse

@@ -1,8 +1,8 @@
 """How fast photographs are prepared, and how the cost grows with their number.
 
-python tests/benchmarks/photographs.py prepare FOLDER
-python tests/benchmarks/photographs.py scale 3700
-python tests/benchmarks/photographs.py audit 37000
+python docs/benchmarks/photographs.py prepare FOLDER
+python docs/benchmarks/photographs.py scale 3700
+python docs/benchmarks/photographs.py audit 37000
 
 The last uses only the public interface, so PYTHONPATH can point it at another release.
 """

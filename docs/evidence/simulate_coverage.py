@@ -6,7 +6,6 @@ allow for the luck of the training eyes as well as that of the test eyes. It wri
 """
 
 from collections.abc import Callable, Iterator
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -15,7 +14,9 @@ from scipy import stats
 from capkit.data.splits import fold_numbers
 from capkit.evaluation.bootstrap import interval, nadeau_bengio, resamples
 from capkit.evaluation.scores import Floats, weighted_scores
+from capkit.utils.storage import lessons_folder
 
+TABLE = lessons_folder() / "results/coverage.csv"  # a lesson reads it
 EYES, FEATURES, GRADES, FOLDS = 400, 40, 5, 5
 CHAINS = (16, 7, 4, 4, 2, 2)  # of 80 patients, joined as Zenodo-DR-7's copies join its files
 # Each new grader is set against an old one: nearly its twin, of another kind, or noisy.
@@ -112,4 +113,4 @@ def coverage(
 
 if __name__ == "__main__":
     tables = [coverage(400, 1), coverage(400, 10), coverage(400, 5, chained=True)]
-    pd.concat(tables).round(4).to_csv(Path(__file__).with_name("coverage.csv"), index=False)
+    pd.concat(tables).round(4).to_csv(TABLE, index=False)

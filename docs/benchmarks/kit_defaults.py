@@ -1,6 +1,6 @@
 """The README's call on public ordinal data that are not eyes, beside logistic regression.
 
-pip install statsmodels && python tests/benchmarks/kit_defaults.py
+pip install statsmodels && python docs/benchmarks/kit_defaults.py
 """
 
 from importlib.util import find_spec

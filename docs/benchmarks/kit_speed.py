@@ -1,6 +1,6 @@
 """`fit` beside the same CAP-WAE step in bare PyTorch, and the cost of a larger batch.
 
-python tests/benchmarks/kit_speed.py
+python docs/benchmarks/kit_speed.py
 """
 
 import copy

@@ -1,4 +1,4 @@
-"""Time each recipe's run on cached features: python tests/benchmarks/frozen.py DATA…"""
+"""Time each recipe's run on cached features: python docs/benchmarks/frozen.py DATA…"""
 
 import sys
 import time

@@ -1,4 +1,4 @@
-"""Score the candidates, and write their table: python notebooks/results/search/search.py
+"""Score the candidates, and write their table: python docs/evidence/search/search.py
 
 Give steps or candidates, such as `pooling CORN`, to do only those. It goes on from the last
 finished candidate, and the table keeps its other rows.

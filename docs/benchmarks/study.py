@@ -1,4 +1,4 @@
-"""Time a study of 20 frozen `ce` and 20 `cap-wae` runs: python tests/benchmarks/study.py DATA
+"""Time a study of 20 frozen `ce` and 20 `cap-wae` runs: python docs/benchmarks/study.py DATA
 
 To time another version beside this one, put its checkout in PYTHONPATH.
 """

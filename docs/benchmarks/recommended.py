@@ -1,6 +1,6 @@
 """`recommended` or `lesions` from a cold cache, then one photograph at a time.
 
-python tests/benchmarks/recommended.py DATA FOLDER_OF_PHOTOGRAPHS [RECIPE]
+python docs/benchmarks/recommended.py DATA FOLDER_OF_PHOTOGRAPHS [RECIPE]
 """
 
 import os

@@ -1,4 +1,4 @@
-"""The frozen DINOv2 in float32, and as this machine runs it: python tests/benchmarks/encoder.py"""
+"""The frozen DINOv2 in float32, and as this machine runs it: python docs/benchmarks/encoder.py"""
 
 import time
 
