@@ -1,4 +1,5 @@
 import dataclasses
+from types import SimpleNamespace
 
 import matplotlib
 import matplotlib.pyplot as plt
@@ -6,13 +7,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from matplotlib.colors import to_hex
 from matplotlib.text import Text
 from torch.distributions import Normal
 
 import capkit
 from capkit import plots
-from capkit.plots.style import GREY, SERIES, grade_colours
+from capkit.plots.style import grade_colours
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -30,8 +30,6 @@ GAINS = pd.DataFrame(
         "value": [0.2, -0.2, 0.1],
         "low": [0.1, -0.3, np.nan],
         "high": [0.3, -0.1, np.nan],
-        "before": [1, 4, 2],
-        "after": [4, 1, 2],
     }
 )
 
@@ -86,8 +84,8 @@ def test_audit(data, dark):
     report = dataclasses.replace(capkit.audit(data), dark=data.table.head(dark))
     axes = drawn(plots.audit(report))
     titled = {axis.get_title(): axis for axis in axes}
-    assert heights(titled["Grades"]) == data.counts("dr").to_numpy().T.ravel().tolist()
-    assert titled["Findings"].containers[0][3].get_width() == dark
+    for split, counts in data.counts("dr").iterrows():
+        assert heights(titled[f"Grades: {split}"]) == counts.tolist()
     assert any(title.startswith("very dark") for title in titled) == bool(dark)
 
 
@@ -124,32 +122,56 @@ def test_confusions():
     assert axis.yaxis_inverted()
 
 
-def test_scores(quick):
-    run = quick(epochs=1)
-    (axis,) = drawn(plots.scores({NAME: run}, "accuracy"))
-    expected = run.intervals.reset_index().query("score == 'accuracy'")
-    dots, intervals = axis.collections
-    np.testing.assert_allclose(dots.get_offsets()[:, 0], expected["value"])
-    np.testing.assert_allclose(
-        np.array(intervals.get_segments())[..., 0], expected[["low", "high"]]
-    )
+class Graded(tuple):
+    names = ("1", "2", "3")
 
 
-def test_reliability():
-    (axis,) = drawn(plots.reliability({NAME: (GRADES, P)}))
-    assert axis.collections[0].get_offsets().tolist() == [[0.5, 0.5], [0.75, 1]]
+OWN = np.add(GRADES, 1)
+STATED = pd.DataFrame(P, columns=["dr_p1", "dr_p2", "dr_p3"])
 
 
-def test_weights_by_epoch():
-    weights = np.transpose(P)
-    _, means, _ = drawn(plots.weights_by_epoch(weights, GRADES, NAMES))
-    np.testing.assert_allclose(means.lines[1].get_ydata(), weights[:, 1:3].mean(1))
+@pytest.mark.parametrize(
+    "pair",
+    [Graded((GRADES, P)), Graded((pd.Series(OWN), P)), (pd.Series(OWN), STATED), (OWN, STATED)],
+)
+def test_confusions_are_in_the_users_own_numbers(pair):
+    (axis,) = plots.confusions({"": pair}).axes
+    assert texts(axis.texts) == list("100110001")
+    assert texts(axis.get_xticklabels()) == texts(axis.get_yticklabels()) == ["1", "2", "3"]
 
 
-def test_activations():
-    _, below = drawn(plots.activations(PIXELS, PIXELS[..., 0] - 0.25, [NAME]))
-    strength = below.images[1].get_array()
-    assert (strength.min(), strength.max()) == (0, 1)
+@pytest.mark.parametrize(
+    ("pair", "named"),
+    [
+        ((GRADES, STATED), "1, 2, 3"),
+        ((OWN, P), "0, 1, 2"),
+        ((OWN, STATED.assign(dr=OWN)), "one task"),
+        ((OWN, STATED.assign(dme_p1=0.5, dme_p2=0.5)), "one task"),
+        ((OWN, STATED.shift()), "missing"),
+    ],
+)
+def test_confusions_refuse_what_they_would_misread(pair, named):
+    with pytest.raises(ValueError, match=named):
+        plots.confusions({"": pair})
+
+
+def test_a_tables_grades_are_read_in_the_users_own_numbers(data):
+    names = ("1", "2", "3", "4", "5")
+    table = data.table.assign(dr=data.table["dr"] + 1)
+    own = SimpleNamespace(table=table, tasks=["dr"], grade_names={"dr": names}, name="", crop=True)
+    for ours, theirs in zip(*(plots.eyes(d, rows=1).axes for d in (data, own)), strict=True):
+        np.testing.assert_array_equal(ours.images[0].get_array(), theirs.images[0].get_array())
+    for grades in (GRADES, pd.Series(OWN)):
+        (axis,) = plots.clouds({"": P}, grades, names[:3]).axes
+        expected = np.array(grade_colours(3))[GRADES]
+        np.testing.assert_allclose(axis.collections[0].get_facecolors(), expected)
+
+
+def test_lesions_are_outlined_only_where_they_are_likely():
+    found = np.zeros((1, 4, 4, 4))
+    found[0, 2, 1:3, 1:3] = 1
+    _, below = drawn(plots.lesions(PIXELS, found, [NAME]))
+    assert len(below.collections) == 1
 
 
 def test_lines():
@@ -173,24 +195,18 @@ def test_matrices_share_one_scale():
 def test_estimates_mark_the_mean_of_several_dots():
     table = pd.DataFrame({"qwk": [0.25, 0.75, 0.1], "task": NAME, "loss": [NAME, NAME, "b"]})
     (axis,) = drawn(plots.estimates(table, "qwk", row="task", colour="loss", xlim=(0, 1)))
-    dots = axis.collections[0].get_offsets()
+    dots = np.concatenate([each.get_offsets() for each in axis.collections])
     assert dots[:, 0].tolist() == [0.25, 0.75, 0.1] and len(set(dots[:, 1])) == 3
     (mean,) = axis.lines
     np.testing.assert_allclose(mean.get_xydata(), [dots[:2].mean(0)])
 
 
-def test_forest_keeps_the_order_of_colours():
-    ours, paper = drawn(plots.forest(GAINS, NAME, colour="study", order=["absent", NAME]))
+def test_forest_draws_each_interval_in_its_row_and_panel():
+    ours, paper = drawn(plots.forest(GAINS, NAME, colour="study"))
     assert list(ours.lines[0].get_xdata()) == [0.2, -0.2]
-    assert ours.lines[0].get_color() == SERIES[1]
-    assert (paper.lines[1].get_marker(), list(paper.lines[1].get_xdata())) == ("D", [0.1])
-
-
-def test_gains_and_costs():
-    gains, costs = drawn(plots.gains_and_costs(GAINS, NAME, NAME, row="recipe"))
-    colours = [to_hex(colour).upper() for colour in gains.collections[1].get_facecolors()]
-    assert colours == [*SERIES[:2], GREY]
-    assert [line.get_marker() for line in costs.lines] == [">", "<", "o"]
+    bars = np.array(ours.collections[0].get_segments())
+    assert bars[..., 0].tolist() == [[0.1, 0.3], [-0.3, -0.1]]
+    assert bars[:, 0, 1].round().tolist() == [0, 1] and list(paper.lines[1].get_xdata()) == [0.1]
 
 
 def test_histograms_share_their_bins():
@@ -204,14 +220,6 @@ def test_densities():
     (axis,) = drawn(plots.densities(torch.randn(500), {NAME: Normal(0, 1)}))
     assert sum(bar.get_height() * bar.get_width() for bar in axis.patches) == pytest.approx(1)
     assert axis.lines[0].get_ydata().max() == pytest.approx(0.399, abs=0.001)
-
-
-def test_quantiles():
-    z = 3 * torch.randn(2000, 2)
-    (axis,) = drawn(plots.quantiles(z, {NAME: Normal(torch.zeros(2), 3)}, [1]))
-    fitted, observed = np.asarray(axis.collections[0].get_offsets()).T
-    assert observed.tolist() == sorted(z[:, 1].tolist())
-    assert np.median(np.abs(fitted - observed)) < 0.2
 
 
 def test_clouds():
@@ -232,13 +240,9 @@ def normal(to):
 
 TAKE_ARRAYS = {
     "photographs": lambda to: ({"": to(PIXELS)},),
-    "activations": lambda to: (to(PIXELS), to(PIXELS[..., 0])),
     "confusions": lambda to: ({"": (to(GRADES), to(P))},),
-    "reliability": lambda to: ({"": (to(GRADES), to(P))},),
-    "weights_by_epoch": lambda to: (to(P), to([0, 1, 2]), NAMES),
     "histograms": lambda to: ({"": to(GRADES)}, ""),
     "densities": lambda to: (to(GRADES), normal(to)),
-    "quantiles": lambda to: (to(P), normal(to), [0]),
     "clouds": lambda to: ({"": to(P)}, to(GRADES), NAMES),
 }
 

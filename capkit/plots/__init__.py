@@ -1,37 +1,16 @@
-"""Arrays or tables in, a matplotlib Figure out. A notebook shows a Figure that ends a cell."""
+"""Arrays or tables in, a matplotlib Figure out. A notebook shows a Figure that ends a cell.
 
-from capkit.plots.data import audit, eyes, long_tail, photographs
-from capkit.plots.distributions import clouds, densities, histograms, quantiles
-from capkit.plots.runs import (
-    activations,
-    confusions,
-    curves,
-    lesions,
-    reliability,
-    scores,
-    weights_by_epoch,
-)
-from capkit.plots.tables import estimates, forest, gains_and_costs, lines, matrices
+Grades are shown in your own numbers. A table's column is read in those numbers too, whereas an
+array or a tensor counts from 0.
+"""
 
-__all__ = [
-    "activations",
-    "audit",
-    "clouds",
-    "confusions",
-    "curves",
-    "densities",
-    "estimates",
-    "eyes",
-    "forest",
-    "gains_and_costs",
-    "histograms",
-    "lesions",
-    "lines",
-    "long_tail",
-    "matrices",
-    "photographs",
-    "quantiles",
-    "reliability",
-    "scores",
-    "weights_by_epoch",
-]
+import lazy_loader
+
+# On first use, so that a chart of a table does not wait for the networks to be imported.
+_PLOTS = {
+    "data": ["audit", "eyes", "long_tail", "photographs"],
+    "distributions": ["clouds", "densities", "histograms"],
+    "runs": ["confusions", "curves", "lesions"],
+    "tables": ["estimates", "forest", "lines", "matrices"],
+}
+__getattr__, __dir__, __all__ = lazy_loader.attach(__name__, submod_attrs=_PLOTS)

@@ -5,12 +5,11 @@ Names come from users, so the helpers here never read text between dollar signs 
 
 import io
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.backends.backend_agg import FigureCanvasAgg
@@ -18,11 +17,13 @@ from matplotlib.figure import Figure, SubFigure
 from matplotlib.lines import Line2D
 
 from capkit.data.scales import titles
+from capkit.evaluation.arrays import as_floats
 
 # Okabe and Ito's palette, for things that are not grades.
 SERIES = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 GREY = "#8C8C8C"
 DOTS: dict[str, Any] = {"marker": "o", "linestyle": ""}
+CENTRED: dict[str, Any] = {"ha": "center", "va": "center", "size": 9}
 WORDS = {  # for the columns of a history, and for scores
     "qwk": "QWK",
     "accuracy": "accuracy",
@@ -75,6 +76,18 @@ def grade_colours(num_grades: int) -> list[Any]:
     return [tuple(rgba) for rgba in colormaps["viridis"](np.linspace(0, 0.92, num_grades))]
 
 
+def places(grades: Any, numbers: Sequence[int], own: bool = False) -> np.ndarray:
+    """Each grade's place on the scale `numbers`, in which a table's column is written.
+
+    An array or a tensor counts from 0, unless `own` says that it is in those numbers too.
+    """
+    numbers = numbers if own or hasattr(grades, "iloc") else range(len(numbers))
+    matches = as_floats(grades)[..., None] == np.array(numbers)
+    if matches.ndim != 2 or not matches.any(1).all():
+        raise ValueError(f"Grades must be a list of the numbers {', '.join(map(str, numbers))}.")
+    return matches.argmax(1)
+
+
 def series_colours(count: int) -> list[str]:
     return [SERIES[number % len(SERIES)] for number in range(count)]
 
@@ -117,6 +130,12 @@ def label(axis: Axes, title: str = "", x: str = "", y: str = "", **fixed: Any) -
     axis.set(**fixed)
 
 
+def dotted(draw: Callable[..., Any], at: Any) -> None:
+    """Mark a value, if there is one, with `axis.axhline` or `axis.axvline`."""
+    if at is not None:
+        draw(as_floats(at).item(), color="black", linestyle=":", linewidth=1)
+
+
 def name_ticks(side: Axis, names: Iterable[object], first: float = 0) -> None:
     """Write `names` along `axis.xaxis` or `axis.yaxis`, one unit apart."""
     texts = [str(name) for name in names]
@@ -124,10 +143,7 @@ def name_ticks(side: Axis, names: Iterable[object], first: float = 0) -> None:
 
 
 def legend(
-    owner: Figure | SubFigure | Axes,
-    handles: Sequence[Artist],
-    names: Iterable[object],
-    **options: Any,
+    owner: Figure | SubFigure | Axes, handles: Sequence[Any], names: Iterable[Any], **options: Any
 ) -> None:
     # Named afterwards, because matplotlib 3.9 drops an entry that begins with an underscore.
     made = owner.legend(handles, [""] * len(handles), frameon=False, **options)

@@ -145,7 +145,6 @@ def test_eyes_in_the_folders_of_their_grades_stay_together(tree):
 def test_without_patients_their_leaks_are_unknown(tree):
     report = capkit.audit(tree(SIX, {"labels.csv": table(SIX)}))
     assert "Patients who leak across splits: unknown" in str(report)
-    assert capkit.plots.audit(report).axes[1].texts[-1].get_text() == "unknown"
 
 
 STATED = ["train"] * 4 + ["test"] * 2

@@ -466,6 +466,5 @@ def test_latents_and_priors_draw():
     (axis,) = plots.densities(z, {"prior": model.prior}).axes
     grid, density = axis.lines[0].get_data()
     assert np.trapezoid(density, grid) == pytest.approx(1, abs=0.1)
-    assert plots.quantiles(z, {"prior": model.prior}, [0, 3]).axes[1].collections
     with pytest.raises(ValueError, match="16 coordinates"):
         plots.densities(z[:, 0], {"prior": model.prior})

@@ -75,9 +75,8 @@ def test_merging_merges_the_true_grades(noisy):
 
 def test_runs_on_other_photographs_are_compared_with_a_warning(quick, noisy):
     run, other = quick(epochs=1), quick(data=noisy, epochs=1)
-    for side_by_side in (capkit.compare, capkit.plots.scores):
-        with pytest.warns(UserWarning, match="differ in their test photographs"):
-            side_by_side({"one": run, "other": other})
+    with pytest.warns(UserWarning, match="differ in their test photographs"):
+        capkit.compare({"one": run, "other": other})
     with warnings.catch_warnings(action="error"):
         capkit.compare([run, quick("joint", seed=1, epochs=1)])
 
