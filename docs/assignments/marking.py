@@ -2,6 +2,7 @@
 
 import csv
 import os
+import re
 import shutil
 import sysconfig
 import tempfile
@@ -22,9 +23,8 @@ from nbgrader.coursedir import CourseDirectory
 from nbgrader.preprocessors import Execute, LimitOutput
 from nbgrader.utils import is_grade, is_solution
 
-from capkit.runs.export import as_text
-
 MASTERS = Path(__file__).parent
+MARKERS = re.compile(r"#\s*(BEGIN|END) (SOLUTION|HIDDEN TESTS)")
 APART = """# Each answer has names of its own, which no other answer and no check can touch.
 spaces = {}
 def part_of(answer, cell):
@@ -67,13 +67,30 @@ def marks(submissions: Path, seconds: int = 60) -> None:
         print(f"{name}: {row.get('Part 1', 'NOT MARKED.')} {row['note']}", flush=True)
         rows.append({"file": as_text(name.as_posix()), **row})
 
-    first = ["file", "assignment", "note", "Part 1"]
-    questions = sorted({column for row in rows for column in row} - set(first))
+    first = ["file", "assignment", "note", "Total", "Part 1"]
+    columns = first + sorted({column for row in rows for column in row} - set(first))
+    for line, row in enumerate(rows, 2):
+        row["Total"] = total_of(row, columns, line)
     with (out / "marks.csv").open("w", newline="", encoding="utf-8-sig") as table:  # for Excel
-        writer = csv.DictWriter(table, first + questions)
+        writer = csv.DictWriter(table, columns)
         writer.writeheader()
         writer.writerows(rows)
     print(f"The marks are in {out / 'marks.csv'}. Part 2 is left for you to mark by hand.")
+
+
+def total_of(row: dict[str, Any], columns: list[str], line: int) -> str:
+    """A spreadsheet's formula, so that the total follows the marks that are entered by hand."""
+    if "Part 1" not in row:
+        return ""
+    parts = ["Part 1", *(column for column in row if column.endswith("by hand"))]
+    places = [divmod(columns.index(part), 26) for part in parts]
+    letters = [(chr(64 + high) if high else "") + chr(65 + low) for high, low in places]
+    return "=" + "+".join(f"{letter}{line}" for letter in letters)  # SUM differs by language
+
+
+def as_text(name: str) -> str:
+    """With a leading ' if a spreadsheet would take it for a formula."""
+    return f"'{name}" if name.lstrip(" ").startswith(tuple("=+-@\t\r")) else name
 
 
 def mark(file: Path, marked: Path, seconds: int) -> dict[str, Any]:
@@ -95,6 +112,8 @@ def mark(file: Path, marked: Path, seconds: int) -> dict[str, Any]:
     master = masters()[name]
     written = [cell for cell in master.cells if is_grade(cell) and is_solution(cell)]
     row = {"assignment": name} | {f"{c.metadata.nbgrader.grade_id} by hand": "" for c in written}
+    if any(MARKERS.search(cell.source) for cell in work.cells) or text & set(prose(written)):
+        return row | {"note": "A master, or copied from one: it has its markers or model answers."}
 
     answers, remarks = answers_in(work, master)
     # The master's own checks are run, so that none can be edited, moved or deleted.

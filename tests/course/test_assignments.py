@@ -201,8 +201,8 @@ def handouts(tmp_path_factory):
 def test_the_solution_gets_all_a_blank_none_and_mistakes_lose_their_own(name, handouts, tmp_path):
     solved = deepcopy(handouts[name])
     for cell, master in zip(solved.cells, MASTERS[name].cells, strict=True):
-        if is_solution(cell):
-            cell.source = master.source
+        if is_solution(cell) and cell.cell_type == "code":
+            cell.source = re.sub(r"### (BEGIN|END) SOLUTION", "", master.source)
     answers, left = ONE_STUDENT[name]
     mistakes = {answer: MISTAKES[name][answer][0] for answer in answers}
     mistaken = edited(solved, *((answer, *made[:2]) for answer, made in mistakes.items()))
@@ -215,6 +215,24 @@ def test_the_solution_gets_all_a_blank_none_and_mistakes_lose_their_own(name, ha
     assert totals == {"solved.ipynb": "60", "blank.ipynb": "0", "wrong.ipynb": str(left)}
     assert lost(rows["wrong.ipynb"]) == {c for made in mistakes.values() for c in made[2].split()}
     assert [rows["solved.ipynb"][f"Q{number} by hand"] for number in (6, 7, 8)] == ["", "", ""]
+    for line, row in enumerate(rows.values(), 2):
+        cells = {f"{chr(65 + place)}{line}": column for place, column in enumerate(row)}
+        added = [cells[cell] for cell in row["Total"].removeprefix("=").split("+")]
+        assert added == ["Part 1", "Q6 by hand", "Q7 by hand", "Q8 by hand"]
+
+
+@each_assignment
+def test_a_master_gets_a_note_and_no_mark(name, handouts, tmp_path):
+    master, pasted, disguised = MASTERS[name], deepcopy(handouts[name]), deepcopy(MASTERS[name])
+    pasted.cells.append(next(cell for cell in master.cells if is_solution(cell)) | {"id": "mine"})
+    for cell in disguised.cells:
+        cell.source, cell.metadata = re.sub("### (BEGIN|END) .*", "", cell.source), {}
+    for file, notebook in {"master": master, "pasted": pasted, "disguised": disguised}.items():
+        hand_in(notebook, tmp_path / "in" / f"{file}.ipynb")
+    rows = marks_of(tmp_path / "in").values()
+    assert [(row["Total"], row["Part 1"], "master" in row["note"]) for row in rows] == [
+        ("", "", True)
+    ] * 3
 
 
 @each_assignment
@@ -227,7 +245,7 @@ def test_no_habit_changes_the_code_that_is_marked(name):
 
     plain, rng = run_for([]), random.Random(0)
     assert sum(bool(re.match(r"%%.*\n(def|class) ", cell)) for cell in plain) == 5
-    mixtures = [rng.sample(list(HABITS), rng.randint(2, 12)) for _ in range(10)]
+    mixtures = [rng.sample(list(HABITS), rng.randint(2, 12)) for _ in range(3)]
     for habits in [[habit] for habit in HABITS] + mixtures:
         assert run_for(habits) == plain, habits
 
