@@ -13,7 +13,7 @@ INSTALL := $(BIN)/python -m pip install --disable-pip-version-check
 TESTED := $(if $(filter newest,$(VERSIONS)),,-c constraints.txt)
 # make lab TORCH=cpu takes that build of torch, or one such as cu126: see docs/install.md.
 
-.PHONY: install lab test test-kit lint mutations lessons figures site
+.PHONY: install lab test test-kit lint mutations packaging lessons figures site
 
 install: $(READY)
 
@@ -46,8 +46,9 @@ constraints:
 	  $(BIN)/python -m pip freeze --exclude-editable \
 	  | grep -viE '^((torch|torchvision|triton|sympy|mpmath|setuptools)[= ]|nvidia-|cuda-)'; } > constraints.txt
 
+# A copy, which git ignores, so that the assignments' solutions are out of JupyterLab's sight.
 lab: $(WITH)-dicom
-	$(BIN)/capkit lab notebooks
+	$(BIN)/capkit lab capkit-lessons
 
 test: $(READY)
 	$(BIN)/pytest -n 2 --dist worksteal --durations 15
@@ -73,6 +74,9 @@ lint: $(READY)
 mutations: $(READY)
 	$(BIN)/pytest -n 2 -m mutation -v
 
+packaging: $(READY)
+	$(BIN)/pytest -m packaging -v
+
 # The lowest versions that pyproject.toml allows, in an environment of their own.
 .PHONY: floors
 FLOORS ?= build/floors
@@ -95,10 +99,10 @@ lessons: $(WITH)-dicom
 # See docs/teaching.md. The shell reads the folder's name, so that it may hold spaces or quotes.
 .PHONY: handouts marks
 handouts: $(WITH)-marking
-	@$(BIN)/python notebooks/assignments/marking.py handouts build/handouts
+	@$(BIN)/python docs/assignments/marking.py handouts build/handouts
 
 marks: $(WITH)-marking
-	@$(BIN)/python notebooks/assignments/marking.py marks "$${SUBMISSIONS:?name the folder, as in: make marks SUBMISSIONS=../handed-in}"
+	@$(BIN)/python docs/assignments/marking.py marks "$${SUBMISSIONS:?name the folder, as in: make marks SUBMISSIONS=../handed-in}"
 
 figures: $(READY)
 	$(BIN)/python figures/redraw.py

@@ -48,18 +48,19 @@ def lab(context: typer.Context) -> None:
     options = list(context.args)
     named = options and not options[0].startswith("-")
     folder = Path(options.pop(0) if named else "capkit-lessons").expanduser()
+    home = lessons_folder().resolve()
+    if folder.resolve() == home:  # its links lead to docs/, which also holds the solutions
+        folder = home.with_name("capkit-lessons")
+    root, masters = folder.resolve(), home.parent / "docs" / "assignments"
     with _one_message():
+        if masters.exists() and masters.is_relative_to(root):
+            raise ValueError(f"{folder} holds the assignments' solutions. Name another folder.")
         first, *_ = copy_lessons(folder)
     typer.echo(f"The lessons are in {folder}. Begin with {first.name}.")
     if hasattr(os, "geteuid") and os.geteuid() == 0:  # as in a container; Jupyter would refuse
         options.append("--allow-root")
-    # The lessons link to the manual: a copy has it inside, and a checkout has it beside them.
-    root = folder.resolve()
-    if root == lessons_folder().resolve():
-        root = root.parent
     command = [sys.executable, "-m", "jupyterlab", f"--ServerApp.root_dir={root}", *options]
-    page = (folder.resolve() / first.name).relative_to(root).as_posix()
-    command.append(f"--LabApp.default_url=/lab/tree/{page}")
+    command.append(f"--LabApp.default_url=/lab/tree/{first.name}")
     if os.name == "posix":  # so that Ctrl-C and signals reach JupyterLab itself
         os.execv(sys.executable, command)
     raise typer.Exit(subprocess.call(command))
@@ -217,12 +218,15 @@ def run_lessons(
     cell_seconds: Annotated[
         int | None, typer.Option(min=1, help="Fail if a cell takes longer. By default, no limit.")
     ] = None,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace a notebook in OUT even if it was edited.")
+    ] = False,
 ) -> None:
     """Execute lessons with papermill. An unknown parameter, or a bad value, is an error.
 
     The runs that a lesson keeps go to OUT/runs, and the same command again resumes them.
     """
-    from capkit.course.runner import check_parameters, run_lesson
+    from capkit.course.runner import check_run, run_lesson
 
     resumes = "" if fresh else f" The same command resumes the runs in {out / 'runs'}."
     options: dict[str, Any] = {"solutions": solutions, "fresh": fresh, "cell_seconds": cell_seconds}
@@ -230,10 +234,10 @@ def run_lessons(
         chosen = [find_lesson(name) for name in which or []] or lessons()
         values = _parse(parameters or [])
         for lesson in chosen:
-            check_parameters(lesson, values)
+            check_run(lesson, out / lesson.name, values, overwrite)
         for lesson in chosen:
             started = time.perf_counter()
-            run_lesson(lesson, out / lesson.name, values, **options)
+            run_lesson(lesson, out / lesson.name, values, overwrite=overwrite, **options)
             typer.echo(f"{lesson.name} passed in {time.perf_counter() - started:.0f} s")
 
 

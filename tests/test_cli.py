@@ -107,18 +107,21 @@ def test_lab_copies_missing_lessons_and_keeps_edited_ones(tmp_path, monkeypatch)
     assert edited.read_text() == "my notes" and {"jupyterlab", "--no-browser"} <= set(started)
 
 
-@pytest.mark.parametrize("copied", [True, False])
-def test_every_link_between_the_lessons_and_the_manual_opens_in_lab(copied, tmp_path, monkeypatch):
+@pytest.mark.parametrize("named", ["mine", "notebooks"])
+def test_lab_in_a_clone_opens_every_link_and_no_solution(named, tmp_path, monkeypatch):
+    (tmp_path / "docs/assignments").mkdir(parents=True)
+    monkeypatch.setattr("capkit.cli.lessons_folder", lambda: tmp_path / "notebooks")
     started = []
     monkeypatch.setattr(os, "execv", lambda *line: None)
     monkeypatch.setattr(subprocess, "call", lambda line: started.extend(line) or 0)
-    folder = tmp_path if copied else lessons()[0].parent
-    assert CliRunner().invoke(app, ["lab", str(folder)]).exit_code == 0
+    assert CliRunner().invoke(app, ["lab", str(tmp_path)]).exit_code == 1 and not started
+    assert CliRunner().invoke(app, ["lab", str(tmp_path / named)]).exit_code == 0
     given = dict(word.split("=", 1) for word in started if "=" in word)
     root = Path(given["--ServerApp.root_dir"])
     assert (root / given["--LabApp.default_url"].removeprefix("/lab/tree/")).is_file()
 
-    pages = [*lessons(folder), *root.glob("manual/*.md" if copied else "docs/*.md")]
+    assert root.parent == tmp_path.resolve() and not [*root.rglob("assignments")]
+    pages = [*lessons(root), *root.glob("manual/*.md")]
     links = {
         (page.parent / link).resolve()
         for page in pages

@@ -1,27 +1,23 @@
-"""Exercises that check themselves and never stop a notebook, and a clinic to practise on."""
+"""Exercises that check themselves and never stop a notebook."""
 
 import textwrap
 import tomllib
 from collections.abc import Callable
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image
+import torch
 
-from capkit.data.dataset import Dataset
-from capkit.data.photographs import prepare
 from capkit.evaluation.arrays import as_floats
 from capkit.utils.messages import unknown_name
-from capkit.utils.storage import lessons_folder, replacing
+from capkit.utils.storage import lessons_folder
 
-MOST_PHOTOGRAPHS, SIDE = 300, 448
 UNSOLVED = "Not solved yet. Replace the ... and run the cell again."
+NO_GRADIENT = "it has no gradient, so it cannot train. Look for .detach(), .item() or NumPy"
+WRONG_GRADIENT = "its gradient is wrong. Which parts should be detached, and which should not"
 
 
-@dataclass(frozen=True)
-class Verdict:
+class Verdict(NamedTuple):
     """True if the answer is right. A notebook shows its message."""
 
     right: bool
@@ -35,31 +31,10 @@ class Verdict:
 
 
 def check(attempt: Callable[[], Any], expected: Any, hint: str, tolerance: float = 1e-4) -> Verdict:
-    """Mark an exercise, without raising whatever the answer does.
+    """Mark what `attempt()` returns, without raising whatever it does. ``...`` is not solved yet.
 
-    A refusal tells what the attempt gave, and the hint. It says nothing of the right answer.
+    `tolerance` is both relative and absolute. A refusal says nothing of the right answer.
 
-    Parameters
-    ----------
-    attempt : callable
-        Takes nothing and returns the answer. ``...`` means that it is not solved yet.
-    expected : number or array-like
-        The right answer, in the shape that the attempt must have.
-    hint : str
-        Shown beside a wrong answer.
-    tolerance : float, default 1e-4
-        The error allowed, both relative and absolute.
-
-    Returns
-    -------
-    Verdict
-        True if the answer is right. It shows as a message.
-
-    Examples
-    --------
-    >>> from capkit.course import check
-    >>> check(lambda: 2 + 2, 4, "Count.")
-    Correct.
     >>> check(lambda: [1, 3], [1, 2], "Count.")
     Not yet: you got [1. 3.], of shape (2,).
     Hint: Count.
@@ -71,47 +46,62 @@ def check(attempt: Callable[[], Any], expected: Any, hint: str, tolerance: float
             return Verdict(False, UNSOLVED)
         if any(part is None for part in parts):
             return Verdict(False, "Your function returned nothing. Does it end with `return`?")
-        got = as_floats(answer)
+        got, wanted = as_floats(answer), as_floats(expected)
     except Exception as error:  # whatever the reader's code raises
         return Verdict(False, f"Your code raised {type(error).__name__}: {error}\nHint: {hint}")
-    wanted = as_floats(expected)
     if got.shape != wanted.shape or not np.allclose(got, wanted, rtol=tolerance, atol=tolerance):
         shown = np.array2string(got, precision=3, threshold=10)
         return Verdict(False, f"Not yet: you got {shown}, of shape {got.shape}.\nHint: {hint}")
     return Verdict(True, "Correct.")
 
 
-def choose(question: str, answer: Any) -> Verdict:
-    """Mark a multiple-choice exercise, and say why the chosen option is right or wrong.
+def check_loss(
+    attempt: Callable, reference: Callable, batch: Callable, hint: str, tolerance: float = 1e-4
+) -> Verdict:
+    """Mark a loss by its value and its gradients, against `reference`, on batches of 16 and 7.
 
-    Parameters
-    ----------
-    question : str
-        The lesson's number and the question's name, such as "00/accuracy". That is the table
-        ``[accuracy]`` in ``answers/00.toml`` beside capkit's lessons, which holds an explanation
-        under each letter, and the right letter under ``right``.
-    answer : str
-        A letter. ``...`` means that it is not solved yet.
+    `batch(n)` gives a tuple of the arguments for n examples. Gradients are compared for each that
+    is a tensor of floats. Both losses get the same random numbers, and yours are left alone.
 
-    Returns
-    -------
-    Verdict
-        True if the answer is right. It shows as a message.
-
-    Examples
-    --------
-    >>> from capkit.course import choose
-    >>> choose("00/accuracy", ...)
-    Not solved yet. Replace the ... and run the cell again.
+    >>> square = lambda x: (x**2).mean()
+    >>> check_loss(lambda x: (x * x).mean(), square, lambda n: (torch.randn(n, 5),), "Square.")
+    Correct.
     """
-    questions = {
-        f"{file.stem}/{name}": table
-        for file in sorted(lessons_folder().glob("answers/*.toml"))
-        for name, table in tomllib.loads(file.read_text(encoding="utf-8")).items()
-    }
-    if question not in questions:
-        raise unknown_name("question", question, questions)
-    reasons = questions[question]
+    for size in (16, 7):
+        value, wanted = _evaluate(reference, batch, size)
+        verdict = check(lambda: _evaluate(attempt, batch, size)[0], value, hint, tolerance)  # noqa: B023
+        if not verdict:
+            return Verdict(False, verdict.message.replace("Not yet:", f"Not yet: for {size} rows,"))
+        got = _evaluate(attempt, batch, size)[1]
+        if not np.allclose(got, wanted, rtol=tolerance, atol=tolerance):
+            fault = f"{WRONG_GRADIENT}?" if got.any() else f"{NO_GRADIENT}."
+            return Verdict(False, f"Not yet: the value is right, but {fault}\nHint: {hint}")
+    return verdict
+
+
+def _evaluate(loss: Callable, batch: Callable, size: int) -> tuple[Any, np.ndarray]:
+    """What `loss` returns, and all its gradients in a row, with zeros for any that it lacks."""
+    with torch.random.fork_rng(devices=[]), torch.enable_grad():
+        torch.default_generator.manual_seed(size)
+        inputs = [x.detach().clone() if torch.is_tensor(x) else x for x in batch(size)]
+        tensors = filter(torch.is_tensor, inputs)
+        floats = [x.requires_grad_() for x in tensors if x.is_floating_point()]
+        value, gradients = loss(*inputs), tuple(map(torch.zeros_like, floats))
+        if getattr(value, "requires_grad", False):
+            gradients = torch.autograd.grad(value.sum(), floats, materialize_grads=True)
+    return value, np.concatenate([as_floats(gradient).ravel() for gradient in gradients])
+
+
+def choose(question: str, answer: Any) -> Verdict:
+    """Mark a multiple-choice exercise, and say why the chosen letter is right or wrong.
+
+    The question "00/accuracy" is the table ``[accuracy]`` in ``answers/00.toml`` beside capkit's
+    lessons. That holds an explanation under each letter, and the right letter under ``right``.
+    """
+    number, _, name = question.partition("/")
+    tables = tomllib.loads((lessons_folder() / f"answers/{number}.toml").read_text("utf-8"))
+    if (reasons := tables.get(name)) is None:
+        raise unknown_name("question", question, [f"{number}/{known}" for known in tables])
     right, letter = reasons.pop("right"), str(answer).strip(" ().").lower()
     if answer is ...:
         return Verdict(False, UNSOLVED)
@@ -119,55 +109,3 @@ def choose(question: str, answer: Any) -> Verdict:
         return Verdict(False, f"Answer with one of {', '.join(map(repr, reasons))}.")
     opening = "Correct." if letter == right else "Not yet."
     return Verdict(letter == right, textwrap.fill(f"{opening} {reasons[letter].strip()}", 88))
-
-
-def practice_clinic(data: Dataset, folder: str | Path) -> Path:
-    """Write a clinic's photographs and spreadsheet, with the faults that real ones have.
-
-    The patients are invented. One grade is mistyped, one photograph is ungraded, one is very dark,
-    and one is filed twice with different grades.
-
-    Parameters
-    ----------
-    data : Dataset
-        Lends up to 300 photographs from outside its test split. It needs at least 15.
-    folder : str or Path
-        Where to write. A table that is already there is left as it is.
-
-    Returns
-    -------
-    Path
-        The table, for `capkit.audit` or `capkit.load`.
-
-    Examples
-    --------
-    >>> import tempfile
-    >>> import capkit
-    >>> from capkit.course import practice_clinic
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     practice_clinic(capkit.load("simulated", n=20), folder).name
-    'grades.csv'
-    """
-    table = Path(folder, "grades.csv")
-    if table.exists():
-        return table
-    photographs, task = table.with_name("photos"), data.tasks[0]
-    photographs.mkdir(parents=True, exist_ok=True)
-    rows = data.table[data.table["split"] != "test"]
-    rows = rows.sample(frac=1, random_state=0).head(MOST_PHOTOGRAPHS)
-    grades = [data.grade_names[task][grade] for grade in rows[task]]
-    pixels = [prepare(path, SIDE, data.crop).pixels for path in rows["path"]]
-
-    grades[4] += "?"  # mistyped
-    grades[9] = ""  # ungraded
-    pixels[14] = pixels[14] // 8  # very dark
-    pixels.append(pixels[0])  # filed twice, under another grade
-    grades.append(next(name for name in data.grade_names[task] if name != grades[0]))
-
-    lines = ["Practice clinic: screening round", "", "Patient ID;Photo;Diagnosis"]
-    for number, (picture, grade) in enumerate(zip(pixels, grades, strict=True), 1):
-        Image.fromarray(picture).save(photographs / f"{number:04d}.JPG", quality=92)
-        lines.append(f"P{(number + 1) // 2};{number};{grade}")
-    with replacing(table) as draft:
-        draft.write_text("\n".join(lines) + "\n", encoding="utf-8-sig")  # for Excel
-    return table

@@ -41,16 +41,13 @@ def install_requirements() -> None:
     print("capkit is installed. There is no need to restart the kernel.")
 
 
+def _version(name: str) -> str | None:
+    return next((found.version for found in metadata.distributions(name=name)), None)
+
+
 def _is_met(requirement: Requirement) -> bool:
     version = _version(requirement.name)
     return version is not None and requirement.specifier.contains(version, prereleases=True)
-
-
-def _version(name: str) -> str | None:
-    try:
-        return metadata.version(name)
-    except metadata.PackageNotFoundError:
-        return None
 
 
 def _pip(*arguments: str) -> subprocess.CompletedProcess[str]:

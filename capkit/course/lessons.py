@@ -1,9 +1,9 @@
-"""Where the lessons are."""
+"""Where the lessons are, and a student's copy of them."""
 
 from pathlib import Path
 
 from capkit.utils.messages import unknown_name
-from capkit.utils.storage import lessons_folder
+from capkit.utils.storage import lessons_folder, replacing
 
 
 def lessons(folder: Path | None = None) -> list[Path]:
@@ -13,12 +13,10 @@ def lessons(folder: Path | None = None) -> list[Path]:
 
 def find_lesson(name: str) -> Path:
     """A lesson by its number, or a notebook by its path."""
-    numbered = {int(path.name[:2]): path for path in lessons()}
-    if name.isdecimal() and int(name) in numbered:
-        return numbered[int(name)]
-    if not Path(name).is_file():
-        raise unknown_name("lesson", name, (f"{number:02d}" for number in numbered))
-    return Path(name)
+    numbered = {path.name[:2]: path for path in lessons()}
+    if not (found := numbered.get(name.zfill(2), Path(name))).is_file():
+        raise unknown_name("lesson", name, numbered)
+    return found
 
 
 def copy_lessons(folder: Path) -> list[Path]:
@@ -27,17 +25,13 @@ def copy_lessons(folder: Path) -> list[Path]:
     JupyterLab opens nothing above its folder, so the manual goes inside, and the links follow it.
     """
     home = lessons_folder()
-    if folder.resolve() == home.resolve():
-        return lessons(folder)
-    beside = [*home.glob("*.md"), *home.glob("figures/*.png"), *home.glob("results/*.*")]
+    beside = [*home.glob("*.md"), *home.glob("*/*.png"), *home.glob("results/*.csv")]
     targets = {source: folder / source.relative_to(home) for source in [*lessons(), *beside]}
     targets |= {page: folder / "manual" / page.name for page in home.parent.glob("docs/*.md")}
     for source, target in targets.items():
         if not target.exists():
-            content = source.read_bytes()
-            if source.suffix in (".ipynb", ".md"):
-                content = content.replace(b"](../docs/", b"](manual/")
-                content = content.replace(b"](../notebooks/", b"](../")
+            content = source.read_bytes().replace(b"](../docs/", b"](manual/")
             target.parent.mkdir(parents=True, exist_ok=True)
-            target.write_bytes(content)
+            with replacing(target) as draft:
+                draft.write_bytes(content.replace(b"](../notebooks/", b"](../"))
     return lessons(folder)

@@ -1,136 +1,123 @@
 """Run a lesson under papermill, more strictly than papermill would."""
 
 import ast
+import hashlib
 import os
 import re
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import nbformat
-import papermill
-from nbclient.exceptions import CellTimeoutError, DeadKernelError
+from nbclient.exceptions import DeadKernelError
+from papermill import PapermillExecutionError, execute_notebook
 
 from capkit.utils.messages import unknown_name
 from capkit.utils.storage import replacing
 
-WIDGET = "application/vnd.jupyter.widget-view+json"
-# Run after an exercise's solution, which is then put back for the cells that follow.
-REFUSAL = """\
-_solved = dict(globals())
-{answer}
-_verdict = {verdict}
-assert not _verdict, "Exercise {number} accepts a wrong answer."
-assert not any(words in repr(_verdict) for words in {excuses}), _verdict
-globals().update(_solved)
-"""
-NOT_A_REFUSAL = ("Not solved yet", "NameError", "UnboundLocalError", "Answer with one of")
+PROGRESS_BAR = re.compile(r"^.*(\d%\|.*\n?|\r(?!\n))", re.MULTILINE)
 
 
-def check_parameters(lesson: Path, parameters: Mapping[str, Any]) -> None:
-    """papermill only warns of a misspelt name, and then runs with the default."""
+def check_run(lesson: Path, out: Path, parameters: dict[str, Any], overwrite: bool) -> None:
+    """Refuse a misspelt parameter, of which papermill only warns, and an `out` that was edited."""
     cells = nbformat.read(lesson, as_version=4).cells
     sources = [cell.source for cell in cells if "parameters" in cell.metadata.get("tags", [])]
     known = re.findall(r"^(\w+) =", "\n".join(sources), re.MULTILINE)
-    for name in parameters:
-        if name not in known:
-            raise ValueError(f"{lesson.name}: {unknown_name('parameter', name, known)}")
+    if unknown := [name for name in parameters if name not in known]:
+        raise ValueError(f"{lesson.name}: {unknown_name('parameter', unknown[0], known)}")
+    ours = _receipt(out).read_text() if _receipt(out).exists() else None
+    if out.exists() and not (overwrite or out.samefile(lesson) or _digest(out) == ours):
+        raise FileExistsError(f"{out} may hold someone's work. Move it, or add --overwrite.")
 
 
 def run_lesson(
     lesson: Path,
     out: Path,
-    parameters: Mapping[str, Any],
+    parameters: dict[str, Any],
     *,
     solutions: bool = False,
-    wrong: Mapping[int, Sequence[str]] | None = None,
     cell_seconds: int | None = None,
     fresh: bool = False,
+    overwrite: bool = False,
 ) -> None:
     """Execute `lesson` in a new kernel, and write it, tidied, to `out`.
 
     It runs in `out`'s folder, as if it had been opened there. So the runs that it keeps outlive it,
     and the same call resumes them. With `fresh`, it runs in an empty folder that is then removed.
 
-    With `solutions`, each folded solution is run too and must pass its exercise's check, which
-    must then refuse each piece of code that `wrong` lists under the exercise's number, from 1.
+    With `solutions`, each folded solution is run too, and must pass its exercise's check.
     """
-    check_parameters(lesson, parameters)
-    if (parameters or solutions) and out.resolve() == lesson.resolve():
+    check_run(lesson, out, parameters, overwrite)
+    in_place, before = out.resolve() == lesson.resolve(), out.exists() and out.read_bytes()
+    if in_place and (parameters or solutions):
         raise FileExistsError(f"That would write parameters or solutions into {lesson} itself.")
     notebook = nbformat.read(lesson, as_version=4)
     if solutions:
-        notebook.cells = _with_solutions(notebook.cells, wrong or {})
+        notebook.cells = list(_with_solutions(notebook.cells))
     out.parent.mkdir(parents=True, exist_ok=True)
     # The kernel starts elsewhere, where a relative path would lead to nothing.
-    for name in ("CAPKIT_DATA", "CAPKIT_CACHE"):
-        if os.environ.get(name):
-            os.environ[name] = os.path.abspath(os.path.expanduser(os.environ[name]))
+    for name in filter(os.environ.get, ("CAPKIT_DATA", "CAPKIT_CACHE")):
+        os.environ[name] = os.path.abspath(os.path.expanduser(os.environ[name]))
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         folder = os.path.realpath(scratch if fresh else out.parent)
-        source = Path(scratch, lesson.name)
-        nbformat.write(notebook, source)
+        options = dict(cwd=folder, execution_timeout=cell_seconds, store_widget_state=False)
         try:
-            done = papermill.execute_notebook(
-                source, None, dict(parameters), cwd=folder, progress_bar=False,
-                execution_timeout=cell_seconds, store_widget_state=False,
-            )  # fmt: skip
-        except papermill.PapermillExecutionError as error:
-            raise ValueError(
-                f"{lesson.name} failed with {error.ename}: {error.evalue}\n"
-                f"in this cell:\n{error.source}"
-            ) from error
-        except CellTimeoutError as error:
-            raise TimeoutError(f"A cell of {lesson.name} ran for over {cell_seconds} s.") from error
+            done = execute_notebook(notebook, None, parameters, progress_bar=False, **options)
+        except PapermillExecutionError as error:
+            cause = f"{error.ename}: {error.evalue}\nin this cell:\n{error.source}"
+            raise ValueError(f"{lesson.name} failed with {cause}") from error
         except DeadKernelError as error:
-            raise ChildProcessError(
-                f"The kernel died in {lesson.name}, as it does if the system runs short of memory. "
-                "Close other programs, or set a smaller PRESET."
-            ) from error
+            advice = "If memory ran short, close other programs, or set a smaller PRESET."
+            raise ChildProcessError(f"The kernel died in {lesson.name}. {advice}") from error
+    _tidy(done, folder)
+    if out.exists() and out.read_bytes() != before and not overwrite:
+        raise FileExistsError(f"{out} was saved while the lesson ran, so it is left as it is.")
     with replacing(out) as draft:
-        nbformat.write(_tidied(done, folder), draft)
+        nbformat.write(done, draft)
+    if not in_place:  # in place, the notebook is a person's own, and must never pass for ours
+        _receipt(out).write_text(_digest(out))
 
 
-def _with_solutions(cells: list[Any], wrong: Mapping[int, Sequence[str]]) -> list[Any]:
-    result, verdict, number = [], "", 0
+def _receipt(notebook: Path) -> Path:
+    """A hidden file beside a notebook, with the digest that it had when `run_lesson` wrote it."""
+    return notebook.with_name(f".{notebook.name}.sha256")
+
+
+def _digest(file: Path) -> str:
+    return hashlib.sha256(file.read_bytes()).hexdigest()
+
+
+def _with_solutions(cells: list[Any]) -> Iterator[Any]:
+    """After each folded solution, a cell that runs it and asserts its exercise's check."""
     for cell in cells:
-        result.append(cell)
-        tags = cell.metadata.get("tags", [])
-        if "exercise" in tags:  # its last line is its check
+        yield cell
+        if "exercise" in cell.metadata.get("tags", []):  # its last statement is its check
             verdict = ast.unparse(ast.parse(cell.source).body[-1])
-            number += 1
-        if "solution" in tags:
+        if "solution" in cell.metadata.get("tags", []):
             code = "\n".join(re.findall(r"```python\n(.*?)```", cell.source, re.DOTALL))
-            result.append(
-                nbformat.v4.new_code_cell(f"{code}\nverdict = {verdict}\nassert verdict, verdict")
-            )
-            for answer in wrong.get(number, ()):
-                parts = {"answer": answer, "verdict": verdict, "excuses": NOT_A_REFUSAL}
-                result.append(nbformat.v4.new_code_cell(REFUSAL.format(number=number, **parts)))
-    return result
+            yield nbformat.v4.new_code_cell(f"{code}\nverdict = {verdict}\nassert verdict, verdict")
 
 
-def _tidied(notebook: Any, folder: str) -> Any:
-    """Without widgets, which GitHub cannot show, time stamps, or the folder that it ran in."""
+def _tidy(notebook: Any, folder: str) -> None:
+    """Fold the cells that ask for it. Drop widgets, progress bars, time stamps and `folder`."""
     notebook.metadata = {name: notebook.metadata[name] for name in ("kernelspec", "language_info")}
     for cell in notebook.cells:
-        tags = cell.metadata.get("tags")
+        tags = cell.metadata.get("tags", [])
         cell.metadata = {"tags": tags} if tags else {}
+        if {"fold", "install"} & set(tags):  # for JupyterLab, and for Colab
+            cell.metadata |= {"jupyter": {"source_hidden": True}, "cellView": "form"}
         outputs: list[Any] = []
         for output in cell.get("outputs", []):
             data = output.get("data", {})
-            data.pop(WIDGET, None)
+            data.pop("application/vnd.jupyter.widget-view+json", None)  # GitHub cannot show it
             if "capkit-still" in data.get("text/html", ""):  # an explorer's PNG, a second time
                 del data["text/html"]
             if "text" in output and outputs and outputs[-1].get("name") == output.name:
                 outputs[-1].text += output.text
             else:
                 outputs.append(output)
-        for output in outputs:
-            if "text" in output:  # keep the last state of a progress bar
-                text = re.sub(r"[^\n]*\r(?!\n)", "", output.text)
-                output.text = text.replace(folder + os.sep, "." + os.sep)
+        for stream in (output for output in outputs if "text" in output):
+            stream.text = PROGRESS_BAR.sub("", stream.text).replace(folder + os.sep, "." + os.sep)
         if outputs:
-            cell.outputs = outputs
-    return notebook
+            cell.outputs = [output for output in outputs if output.get("text") != ""]

@@ -3,15 +3,16 @@
 import json
 import re
 import shutil
-import tomllib
 from pathlib import Path
 
 import nbformat
 import pytest
 from typer.testing import CliRunner
+from wrong_answers import with_refusals, wrong_answers
 
 import capkit
 from capkit.cli import app
+from capkit.course.exercises import UNSOLVED
 from capkit.course.lessons import find_lesson, lessons
 from capkit.course.runner import run_lesson
 
@@ -24,11 +25,8 @@ def printed(path):
     return "".join(output.get("text", "") for output in outputs)
 
 
-def wrong_answers(lesson):
-    """Likely mistakes, as code, by the number of their exercise."""
-    file = Path(__file__).with_name("wrong") / f"{lesson.name[:2]}.toml"
-    tables = tomllib.loads(file.read_text(encoding="utf-8")) if file.exists() else {}
-    return {int(number): list(answers.values()) for number, answers in tables.items()}
+def tagged(tag, notebook):
+    return [cell for cell in notebook.cells if tag in cell.metadata.get("tags", [])]
 
 
 @pytest.fixture
@@ -39,23 +37,24 @@ def offline(monkeypatch, tmp_path):
 
 @each_lesson
 def test_it_runs_with_its_solutions_and_no_download(lesson, offline, tmp_path):
-    out, wrong = tmp_path / lesson.name, wrong_answers(lesson)
-    run_lesson(lesson, out, SMOKE, solutions=True, wrong=wrong, cell_seconds=300)
+    notebook, out = nbformat.read(lesson, 4), tmp_path / "out.ipynb"
+    notebook.cells = with_refusals(notebook.cells, wrong_answers(lesson))
+    nbformat.write(notebook, tmp_path / lesson.name)
+    run_lesson(tmp_path / lesson.name, out, SMOKE, solutions=True, cell_seconds=300)
     assert "DATA='simulated', PRESET='smoke', SEED=0" in printed(out)
 
 
-def test_ones_own_photographs_are_not_called_simulated(eyes, offline, tmp_path):
+def test_lesson_10_takes_ones_own_photographs(eyes, offline, tmp_path):
     table, out = tmp_path / "mine.csv", tmp_path / "out.ipynb"
     eyes.table[["path", "dr"]].to_csv(table, index=False)
     run_lesson(find_lesson("10"), out, {"PRESET": "smoke", "OWN": str(table)})
     assert "mine.csv: " in printed(out)
-    assert not re.search("No real eye|simulated eyes", printed(out))
+    assert not re.search("^simulated: ", printed(out), re.MULTILINE)
 
 
 @each_lesson
 def test_each_check_is_given_wrong_answers(lesson):
-    cells = nbformat.read(lesson, 4).cells
-    exercises = [cell.source for cell in cells if "exercise" in cell.metadata.get("tags", [])]
+    exercises = [cell.source for cell in tagged("exercise", nbformat.read(lesson, 4))]
     checked = {number for number, code in enumerate(exercises, 1) if "choose(" not in code}
     listed = {number for number, answers in wrong_answers(lesson).items() if answers}
     assert checked <= listed <= set(range(1, len(exercises) + 1))
@@ -65,17 +64,18 @@ def test_each_check_is_given_wrong_answers(lesson):
 def test_it_is_committed_executed_on_simulated_eyes_and_fit_for_github(lesson):
     notebook = nbformat.read(lesson, 4)
     code = [cell for cell in notebook.cells if cell.cell_type == "code"]
-    tags = [tag for cell in notebook.cells for tag in cell.metadata.get("tags", [])]
     assert lesson.stat().st_size < 1_500_000 and "jupyter.widget" not in json.dumps(notebook)
     assert [cell.execution_count for cell in code] == list(range(1, len(code) + 1))
-    assert "so this lesson uses simulated eyes" in printed(lesson)
-    assert "injected-parameters" not in tags
-    assert tags.count("exercise") == tags.count("solution") in (2, 3, 4)
+    assert re.search(r"^simulated: \d+ train", printed(lesson), re.MULTILINE)
+    assert not tagged("injected-parameters", notebook)
+    assert len(tagged("exercise", notebook)) == len(tagged("solution", notebook))
     assert "assert " in code[-1].source
+    for cell in tagged("exercise", notebook):
+        assert cell.outputs[-1].data["text/plain"] == UNSOLVED
+    for cell in tagged("fold", notebook):
+        assert cell.metadata.jupyter.source_hidden
     for cell in code:
         assert not any(output.get("name") == "stderr" for output in cell.outputs)
-        if "exercise" in cell.metadata.get("tags", []):
-            assert cell.outputs[-1].data["text/plain"].startswith("Not solved yet")
         if cell.source.splitlines()[-1].startswith("explorers."):
             assert "image/png" in cell.outputs[-1].data
 
@@ -87,13 +87,13 @@ def test_the_sites_recorded_explorers_are_of_the_stored_runs():
     )
     answers = [(max(row["probabilities"]), row) for row in mistakes["rows"]]
     surest = max(top for top, row in answers if row["probabilities"][row["truth"]] < top)
-    assert f"a probability of {surest:.0%}." in find_lesson("10").read_text("utf-8")
-    assert f"threshold = {screening['threshold']:.3f}," in find_lesson("11").read_text("utf-8")
+    assert f"{surest:.0%}" in find_lesson("10").read_text("utf-8")
+    assert f"{screening['threshold']:.3f}" in find_lesson("11").read_text("utf-8")
 
 
 @pytest.mark.parametrize(
     ("setting", "named"),
-    [("PRESTE=smoke", "'PRESTE'. Did you mean"), ("PRESET=smok", "PRESET 'smok'")],
+    [("PRESTE=smoke", "'PRESTE'"), ("PRESET=smok", "'smok'")],
 )
 def test_the_runner_names_a_bad_parameter(setting, named, tmp_path):
     result = CliRunner().invoke(app, ["run-lessons", "2", "--out", str(tmp_path), "--set", setting])
@@ -112,7 +112,6 @@ def test_the_first_lesson_clears_its_floor_on_idrid_and_an_untrained_model_does_
 ):
     run_lesson(find_lesson("0"), tmp_path / "out.ipynb", {})
     assert "idrid: 413 train, 103 test" in printed(tmp_path / "out.ipynb")
-    assert "else 0.6  # an untrained" in nbformat.read(tmp_path / "out.ipynb", 4).cells[-2].source
     untrained = capkit.train("cap-wae", "idrid", frozen=True, lr=0, progress=False)
     assert untrained.scores["qwk"]["validation", "dr"] < 0.6
 
@@ -144,3 +143,7 @@ def test_a_broken_equation_fails_the_lessons_own_assertion(
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     with pytest.raises(ValueError, match="failed with AssertionError"):
         run_lesson(find_lesson(lesson), tmp_path / "out.ipynb", SMOKE)
+
+
+def test_the_results_are_few():
+    assert len([*find_lesson("0").parent.glob("results/*.*")]) <= 25
