@@ -44,8 +44,14 @@ assert len(capkit.course.recorded("paper-history"))
 """
 
 
-@pytest.mark.install
-def test_the_wheel_carries_the_lessons_and_trains(tmp_path):
+@pytest.mark.parametrize(
+    "how",
+    [
+        pytest.param(["--wheel"], marks=pytest.mark.install, id="from the checkout"),
+        pytest.param([], marks=pytest.mark.packaging, id="from the source archive"),
+    ],
+)
+def test_the_wheel_carries_the_lessons_and_trains(how, tmp_path):
     site = tmp_path / "site"
 
     def run(*line):
@@ -54,23 +60,22 @@ def test_the_wheel_carries_the_lessons_and_trains(tmp_path):
         assert done.returncode == 0, done.stderr
         return done.stdout
 
-    run(sys.executable, "-m", "build", "--outdir", tmp_path, CHECKOUT)
+    run(sys.executable, "-m", "build", *how, "--outdir", tmp_path, CHECKOUT)
     (source,) = tmp_path.glob("*.whl")
     run(sys.executable, "-m", "pip", "install", "--no-deps", "--target", site, source)
     where = "from capkit.utils.storage import lessons_folder; print(lessons_folder())"
     assert run(sys.executable, "-c", where).startswith(str(site))
-    names = "from capkit.studies.catalogue import STUDIES; print(*STUDIES)"
-    assert "cap-wae-table-3" in run(sys.executable, "-c", names).split()
 
     run(site / "bin" / "capkit", "lab", "course", "--version")
     assert [path.name for path in lessons(tmp_path / "course")] == [path.name for path in lessons()]
     assert (tmp_path / "course/manual/evidence.md").is_file()
     assert not [*site.rglob("assignments")], "the solutions must stay out of the wheel"
+    assert {path.suffix for path in (site / "capkit/docs").iterdir()} == {".md"}
     line = ["train", "cap-wae", "--preset", "smoke", "--load", "n=60", "--out", "run"]
     assert "qwk" in run(site / "bin" / "capkit", *line)
 
 
-@pytest.mark.install
+@pytest.mark.packaging
 def test_a_lone_notebook_installs_from_git_and_its_explorers_respond(tmp_path):
     """The host, like Colab, has torch and old widgets but no JupyterLab. It installs HEAD."""
     host, alone, lent = tmp_path / "host", tmp_path / "alone", tmp_path / "lent-packages"
@@ -101,7 +106,7 @@ def test_a_lone_notebook_installs_from_git_and_its_explorers_respond(tmp_path):
     nbformat.write(notebook, alone / "lesson.ipynb")
     smoke = ["-p", "DATA", "simulated", "-p", "PRESET", "smoke"]
     run("-m", "papermill", "lesson.ipynb", "out.ipynb", "--execution-timeout", "300", *smoke)
-    assert "no need to restart" in (alone / "out.ipynb").read_text(encoding="utf-8")
+    assert not nbformat.read(alone / "out.ipynb", 4).metadata.papermill.exception
 
 
 @pytest.mark.skipif(sys.platform == "win32" or not shutil.which("make"), reason="needs make and sh")

@@ -21,7 +21,7 @@ jobs:
       - run: make test-kit TORCH=cpu # before anything else is installed
       - run: make lint test
       # The runner has Chrome. It has no real photographs, so those checks are left out.
-      - run: .venv/bin/pytest -n 2 -m "browser or install or mutation"
+      - run: .venv/bin/pytest -n 2 -m "browser or install"
 
   # As a student installs it there: without make.
   students:

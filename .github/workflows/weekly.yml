@@ -1,6 +1,7 @@
 # Students get the versions in constraints.txt. Each week, this tries the two ends of what
 # pyproject.toml allows, so that we hear of a break before anyone moves to it.
-name: versions
+# It also runs the checks that are too slow for every push.
+name: weekly
 
 on:
   schedule:
@@ -11,11 +12,11 @@ permissions:
   contents: read
 
 jobs:
-  versions:
+  checks:
     strategy:
       fail-fast: false
       matrix:
-        target: ["test VERSIONS=newest TORCH=cpu", "floors"]
+        target: ["test VERSIONS=newest TORCH=cpu", "floors", "mutations TORCH=cpu", "packaging TORCH=cpu"]
     runs-on: ubuntu-latest
     timeout-minutes: 45
     steps:
