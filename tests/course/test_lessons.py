@@ -82,7 +82,9 @@ def test_it_is_committed_executed_on_simulated_eyes_and_fit_for_github(lesson):
 
 def test_the_sites_recorded_explorers_are_of_the_stored_runs():
     mistakes, screening = (
-        json.loads((find_lesson("0").parent / f"results/grids/{name}.json").read_text("utf-8"))
+        json.loads(
+            (Path(__file__).parents[2] / f"docs/site/recorded/{name}.json").read_text("utf-8")
+        )
         for name in ("mistakes", "screening")
     )
     answers = [(max(row["probabilities"]), row) for row in mistakes["rows"]]

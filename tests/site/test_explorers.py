@@ -27,7 +27,7 @@ from capkit.data.simulated import HARDER
 from capkit.explorers import curriculum, heads, labels
 
 pytestmark = pytest.mark.browser
-GRIDS = Path(__file__).parents[2] / "notebooks/results/grids"
+GRIDS = Path(__file__).parents[2] / "docs/site/recorded"
 NAMES = sorted({*explorers.__all__} - {"Explorer", "live_curves", "planes", "playground"})
 NUMBER = re.compile(r"(-?\d+\.\d+)")
 

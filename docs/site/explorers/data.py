@@ -19,7 +19,7 @@ from capkit.plots.runs import LESION_COLOURS
 from capkit.schedule import learning_rate
 from capkit.zoo.lesion_probe import LESIONS
 
-GRIDS = Path(__file__).resolve().parents[3] / "notebooks/results/grids"
+GRIDS = Path(__file__).resolve().parents[1] / "recorded"
 Data = dict[str, Any]
 
 

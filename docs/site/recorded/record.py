@@ -113,7 +113,9 @@ def in_its_lesson(recorder: Callable[..., dict[str, Any]]) -> dict[str, Any]:
     """Call `recorder` with the arguments that a lesson gives to the explorer of the same name."""
     name = recorder.__name__
     call = f"explorers.{name}("
-    lesson = min(p for p in HERE.parents[1].glob("*.ipynb") if call in p.read_text("utf-8"))
+    lesson = min(
+        p for p in HERE.parents[2].glob("notebooks/*.ipynb") if call in p.read_text("utf-8")
+    )
     cells = [cell for cell in nbformat.read(lesson, 4).cells if cell.cell_type == "code"]
     variables: dict[str, Any] = {}
     with TemporaryDirectory() as folder, chdir(folder):
