@@ -7,6 +7,7 @@ channels:
 dependencies:
   - python>=3.11
   - accelerate>=1.0
+  - anywidget>=0.9.13
   - beautifulsoup4>=4.12
   - filelock>=3.12
   - hatchling>=1.27

@@ -7,7 +7,9 @@ from diagrams import autoencoders, cap_wae, course, detach
 from eye import labelled_eye
 from PIL import Image
 
-from capkit import explorers
+from capkit.explorers.panels import Planes
+from capkit.explorers.plane import Choices, Plane, eyes_of
+from capkit.explorers.widgets import as_png
 
 HERE = Path(__file__).parent
 DIAGRAMS = {
@@ -27,15 +29,16 @@ DIAGRAMS = {
 
 def moving_playground(target):
     """It trains under a strong Gaussian prior, then under the AGGD, then with MAOC too."""
-    playground = explorers.playground("simulated", prior="gaussian", weight=10, maoc=False)
-    frames, durations = [], []
-    for name, value in (("prior", "gaussian"), ("prior", "aggd"), ("maoc", True)):
-        playground.controls[name].value = value
-        playground.reset()
+    eyes, frames, durations = eyes_of("simulated", "laptop", 0), [], []
+    for title, choices in {
+        "Gaussian prior": Choices(prior="gaussian", weight=10, maoc=False),
+        "AGGD prior": Choices(weight=10, maoc=False),
+        "AGGD prior and MAOC": Choices(weight=10),
+    }.items():
+        plane = Plane(eyes, choices, 0)
         for steps in [2] * 10 + [5] * 6 + [10] * 10:  # most happens early
-            playground.plane.advance(steps - 1)
-            playground.step()
-            frames.append(Image.open(io.BytesIO(playground.image.value)))
+            figure = Planes({f"{title}, step {plane.advance(steps).steps}": plane}).figure()
+            frames.append(Image.open(io.BytesIO(as_png(figure))).convert("RGB"))
             durations.append(110)
         durations[-1] = 1800
     palette = frames[-1].quantize(96)

@@ -1,26 +1,6 @@
-"""Pictures under sliders. End a notebook cell with one to show it."""
+"""Pictures that answer to the reader. End a notebook cell with one to show it."""
 
-from capkit.explorers.clinic import mistakes, screening
-from capkit.explorers.curriculum import daw, daw_head, schedule
-from capkit.explorers.explorer import Explorer, live_curves
-from capkit.explorers.labels import soft_label_head, soft_labels
-from capkit.explorers.latents import aggd, maoc, mmd
-from capkit.explorers.panels import planes
-from capkit.explorers.training import playground
+import lazy_loader
 
-__all__ = [
-    "Explorer",
-    "aggd",
-    "daw",
-    "daw_head",
-    "live_curves",
-    "maoc",
-    "mistakes",
-    "mmd",
-    "planes",
-    "playground",
-    "schedule",
-    "screening",
-    "soft_label_head",
-    "soft_labels",
-]
+# The names in __init__.pyi are imported on first use, so that a slider does not wait for t-SNE.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,15 +1,16 @@
 """Explorers of a finished grader: its mistakes, and whom it would refer."""
 
 import math
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import ipywidgets
 import numpy as np
 from matplotlib.colors import ListedColormap
 from matplotlib.patches import Rectangle
 
+from capkit import Run
 from capkit.clinic.screening import Screening
 from capkit.data import scales
 from capkit.evaluation import confusion
@@ -17,9 +18,6 @@ from capkit.explorers.explorer import WIDE, Explorer, Scene, caption, slider
 from capkit.plots.runs import LESION_COLOURS, draw_confusion, draw_evidence, draw_lesions
 from capkit.plots.style import GREY, SERIES, grade_colours, key, label, name_ticks, panels
 from capkit.zoo.lesion_probe import LESIONS
-
-if TYPE_CHECKING:
-    from capkit.runs.run import Run
 
 PEOPLE = 1000
 HEALTHY = 4  # each is encoded again for every map
@@ -31,32 +29,13 @@ OUTCOMES = {
 }
 
 
-def mistakes(run: "Run", split: str = "test", task: str | None = None) -> Explorer:
-    """Choose a cell of the confusion matrix, and page through its photographs.
+def mistakes(run: Run, split: str = "test", task: str | None = None) -> Explorer:
+    """Choose a cell of the confusion matrix of a held-out `split`, and page through its images.
 
     Each comes with its probabilities, and with its lesions if the run finds them, or else its
     class-activation map if the encoder has one. That is for the worse of the true and the predicted
-    grade, against the split's healthiest photographs. The most confident answers come first.
-
-    Parameters
-    ----------
-    run : Run
-        A finished run, whose photographs are still where they were.
-    split : {"test", "validation"}
-    task : {"dr", "dme"}, optional
-        By default, the run's first.
-
-    Returns
-    -------
-    Explorer
-        With the controls ``truth``, ``predicted`` and ``number``. It starts on the worst mistake.
-
-    Examples
-    --------
-    >>> import capkit
-    >>> run = capkit.train("ce", capkit.load("simulated", n=20), preset="smoke", progress=False)
-    >>> explorer = capkit.explorers.mistakes(run)
-    >>> explorer.controls["truth"].value = 0
+    grade, against the split's healthiest photographs. It opens on the worst mistake, and the most
+    confident answers come first. The run's photographs must still be where they were.
     """
     grades, probabilities = run.graded(split, task)
     task = task or next(iter(run.grade_names))
@@ -64,9 +43,8 @@ def mistakes(run: "Run", split: str = "test", task: str | None = None) -> Explor
     paths = run.predictions.loc[run.predictions["split"] == split, "path"].tolist()
     finds_lesions = run.config["settings"]["pooling"] == "lesions"
 
-    figure, (matrix, photograph, evidence, bars) = panels(
-        4, width=2.9, height=3.5, width_ratios=[2.6, 3.2, 3.2, 2.2]
-    )
+    figure, axes = panels(4, width=2.9, height=3.5, width_ratios=[2.6, 3.2, 3.2, 2.2])
+    matrix, photograph, evidence, bars = axes
     counts = confusion(grades, answers, len(names))
     draw_confusion(matrix, counts, f"The {split} split", scales.own_numbers(names))
     titles = ("The photograph", "Lesions found" if finds_lesions else "Signs of the worse grade")
@@ -80,14 +58,12 @@ def mistakes(run: "Run", split: str = "test", task: str | None = None) -> Explor
         key(figure, LESIONS, LESION_COLOURS)
 
     @lru_cache(maxsize=64)
-    def looked_at(row: int) -> tuple[np.ndarray, np.ndarray | None]:
-        pixels = run.pixels([paths[row]])[0]
+    def evidence_in(row: int) -> np.ndarray | None:
         if finds_lesions:
-            return pixels, run.lesions([paths[row]])[0]
-        try:
-            return pixels, signs(run, split, row, task)
-        except ValueError:  # the encoder has no map
-            return pixels, None
+            return run.lesions([paths[row]])[0]
+        with suppress(ValueError):  # the encoder may have no map
+            return signs(run, split, row, task)
+        return None
 
     def draw(truth: int, predicted: int, number: int) -> None:
         matrix.add_patch(Rectangle((predicted, truth), 1, 1, fill=False, ec=SERIES[1], lw=3))
@@ -97,7 +73,7 @@ def mistakes(run: "Run", split: str = "test", task: str | None = None) -> Explor
             return
         number = min(number, len(rows))
         row = rows[np.argsort(-probabilities[rows, predicted], kind="stable")][number - 1]
-        pixels, found = looked_at(row)
+        pixels, found = run.pixels([paths[row]])[0], evidence_in(row)
         photograph.imshow(pixels)
         which = f"{number} of {len(rows)}: {Path(paths[row]).name[-26:]}"
         caption(photograph, which, size=9, color="white", bbox={"fc": "black", "lw": 0, "pad": 2})
@@ -124,36 +100,18 @@ def mistakes(run: "Run", split: str = "test", task: str | None = None) -> Explor
     return Explorer(Scene(figure, draw, slow=True), truth=truth, predicted=predicted, number=number)
 
 
-def signs(run: "Run", split: str, row: int, task: str) -> np.ndarray:
+def signs(run: Run, split: str, row: int, task: str) -> np.ndarray:
     """The map of one photograph of the split, for the worse of its true and predicted grades."""
     table = run.predictions[run.predictions["split"] == split]
-    path, *grades = table.iloc[row][["path", task, f"true_{task}"]]
     # Without these, the border that all photographs share can outshine every lesion.
     healthy = table.nsmallest(HEALTHY, f"true_{task}")["path"].tolist()
-    worse = scales.own_numbers(run.grade_names[task])[int(max(grades))]
-    return run.activation_maps([path], task, worse, against=healthy)[1][0]
+    grades, probabilities = run.graded(split, task)
+    worse = scales.own_numbers(run.grade_names[task])[max(grades[row], probabilities[row].argmax())]
+    return run.activation_maps([table["path"].iloc[row]], task, worse, against=healthy)[1][0]
 
 
 def screening(found: Screening) -> Explorer:
-    """Explore what a threshold and a prevalence mean for 1,000 screened people.
-
-    Parameters
-    ----------
-    found : Screening
-        From `Run.screening`.
-
-    Returns
-    -------
-    Explorer
-        With the controls ``threshold`` and ``prevalence``.
-
-    Examples
-    --------
-    >>> import capkit
-    >>> run = capkit.train("ce", capkit.load("simulated", n=60), preset="smoke", progress=False)
-    >>> explorer = capkit.explorers.screening(run.screening(prevalence=0.1))
-    >>> explorer.controls["prevalence"].value = 0.02
-    """
+    """Explore what a threshold and a prevalence mean for 1,000 people, from `Run.screening`."""
     figure, (curve, crowd) = panels(2, width=4.7, height=3.9, width_ratios=[3, 4.6])
     curve.plot(1 - found.roc["specificity"], found.roc["sensitivity"], color=SERIES[0])
     curve.plot([0, 1], [0, 1], color=GREY, linestyle=":")
@@ -189,9 +147,8 @@ def screening(found: Screening) -> Explorer:
 
     # A confident grader's useful thresholds are tiny, so the slider is logarithmic.
     start = max(found.threshold, 1e-12)
-    threshold = ipywidgets.FloatLogSlider(
-        start, min=min(-3, math.floor(math.log10(start))), max=0, step=0.02, description="threshold"
-    )
+    ends = {"min": min(-3, math.floor(math.log10(start))), "max": 0, "step": 0.02}
+    threshold = ipywidgets.FloatLogSlider(start, description="threshold", **ends)
     low, high = min(0.01, found.prevalence), max(0.7, found.prevalence)
     prevalence = slider("prevalence", found.prevalence, low, high, step=0.01)
     return Explorer(Scene(figure, draw), threshold=threshold, prevalence=prevalence)

@@ -1,7 +1,6 @@
 """Explorers of DAW and its schedule."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
@@ -11,10 +10,10 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from capkit import objectives
-from capkit.data.dataset import Dataset
+from capkit import Dataset, objectives
 from capkit.explorers.explorer import WIDE, Explorer, Scene, caption, draw_map, slider
-from capkit.explorers.heads import EPOCHS, Eyes, frozen_eyes, qwk_by_epoch, train_head
+from capkit.explorers.eyes import Eyes
+from capkit.explorers.heads import EPOCHS, head_eyes, qwk_by_epoch, train_head
 from capkit.plots.style import GREY, SERIES, key, label, panels
 
 LR = 0.003  # as in lesson 04, whose head has no penalty and so can memorise
@@ -23,45 +22,30 @@ MAP_GAMMAS, MAP_SHARES = (0, 0.25, 0.5, 0.75, 1), (0, 0.1, 0.2, 0.3, 0.4, 0.5)
 EXAMPLES = {"easy, p = 0.9": 0.9, "doubtful, p = 0.3": 0.3, "hard, p = 0.02": 0.02}
 
 
-def daw_head_numbers(eyes: Eyes, start: float, end: float, wrong: float) -> dict[str, np.ndarray]:
+def daw_head_numbers(
+    training: Eyes, held_out: Eyes, seed: int, start: float, end: float, wrong: float
+) -> dict[str, np.ndarray]:
     """Train a head with the share `wrong` of its labels moved to any other grade.
 
     Gives, after each epoch, the validation `qwk` and the mean weight of the `right` and the
     `wrong` labels, which is NaN where there are none.
     """
-    eyes = replace(eyes, data=eyes.data.with_wrong_labels(wrong, seed=eyes.seed))
-    features, labels, truth = eyes.split("train")
+    table = pd.DataFrame({"path": "", "split": "train", "grade": training.grades.numpy()})
+    plain = Dataset("labels", table, {"grade": [*map(str, range(len(training.names)))]})
+    labels = torch.tensor(plain.with_wrong_labels(wrong, seed=seed).table["grade"].to_numpy(int))
     gammas = [objectives.gamma_schedule(epoch, start, end, FALL) for epoch in range(EPOCHS)]
-    head = train_head(
-        features,
-        eyes.num_grades,
-        lambda logits, e: objectives.daw_loss(logits, labels, gammas[e]),
-        LR,
-    )
-    p = head(features).softmax(2)[:, torch.arange(len(labels)), labels]
-    weights = p ** torch.tensor(gammas)[:, None]
-    held_out, _, grades = eyes.split("validation")
+    head = train_head(training, lambda z, epoch: objectives.daw_loss(z, labels, gammas[epoch]), LR)
+    p = head(training.inputs).softmax(2)[:, torch.arange(len(labels)), labels]
+    weights, is_right = p ** torch.tensor(gammas)[:, None], labels == training.truth
     return {
-        "qwk": qwk_by_epoch(head(held_out), grades),
-        "right": weights[:, labels == truth].mean(1).numpy(),
-        "wrong": weights[:, labels != truth].mean(1).numpy(),
+        "qwk": qwk_by_epoch(head(held_out.inputs), held_out.truth),
+        "right": weights[:, is_right].mean(1).numpy(),
+        "wrong": weights[:, ~is_right].mean(1).numpy(),
     }
 
 
 def daw() -> Explorer:
-    """Explore DAW's weight, loss and gradient under γ, beside cross-entropy, focal loss and GCE.
-
-    Returns
-    -------
-    Explorer
-        With the control ``gamma``.
-
-    Examples
-    --------
-    >>> from capkit import explorers
-    >>> explorer = explorers.daw()
-    >>> explorer.controls["gamma"].value = 0.15
-    """
+    """Explore DAW's weight, loss and gradient under γ, beside cross-entropy, focal loss and GCE."""
     figure, axes = panels(3, width=3.2, height=3.2)
     titles = ("weight on −log p", "loss", "pull on the true grade's logit")
     for axis, title, top in zip(axes, titles, (1.05, 4, 1.25), strict=True):
@@ -88,24 +72,11 @@ def daw() -> Explorer:
 
 
 def schedule() -> Explorer:
-    """Explore γ, and the weights of easy and hard images, under DAW's schedule.
-
-    Returns
-    -------
-    Explorer
-        With the controls ``start``, ``end`` and ``epochs``.
-
-    Examples
-    --------
-    >>> from capkit import explorers
-    >>> explorer = explorers.schedule()
-    >>> explorer.controls["epochs"].value = 100
-    """
+    """Explore γ, and the weights of easy and hard images, under DAW's schedule."""
     figure, (gamma_axis, weight_axis) = panels(2, width=4.3, height=3.2)
-    label(gamma_axis, "The schedule", "epoch", "γ", xlim=(0, 500), ylim=(-0.03, 1.03))
-    label(
-        weight_axis, "An image's weight", "epoch", "p to the power γ", xlim=(0, 500), ylim=(0, 1.03)
-    )
+    limits = {"xlim": (0, 500), "ylim": (-0.03, 1.03)}
+    label(gamma_axis, "The schedule", "epoch", "γ", **limits)
+    label(weight_axis, "An image's weight", "epoch", "p to the power γ", **limits)
     key(figure, list(EXAMPLES), SERIES)
 
     def draw(start: float, end: float, epochs: int) -> None:
@@ -127,30 +98,10 @@ def daw_head(data: Dataset, *, preset: str = "laptop", seed: int = 0) -> Explore
     labels. A map has the last QWK for each constant γ and share of wrong labels. On it, a line
     follows the sliders' γ from its start to a dot at its end.
 
-    Parameters
-    ----------
-    data : Dataset
-        The head learns its first task. It is scored on the validation split, or else on a quarter
-        of the training split, whose labels stay right.
-    preset : str, default "laptop"
-        Chooses the encoder and the size of the pictures, as in `capkit.train`.
-    seed : int, default 0
-        Draws the validation split and the wrong labels.
-
-    Returns
-    -------
-    Explorer
-        With the controls ``start`` and ``end``, of γ, and ``wrong``, the share of training labels
-        that are moved to any other grade.
-
-    Examples
-    --------
-    >>> import capkit
-    >>> data = capkit.load("simulated", n=20)
-    >>> explorer = capkit.explorers.daw_head(data, preset="smoke")
-    >>> explorer.controls["end"].value = 1.0
+    The head learns the first task of `data`, and is scored on the validation split or else on a
+    quarter of the training split, whose labels stay right. `seed` also draws the wrong labels.
     """
-    retrain = cache(partial(daw_head_numbers, frozen_eyes(data, preset, seed)))
+    retrain = cache(partial(daw_head_numbers, *head_eyes(data, preset, seed), seed))
 
     figure, (scores, weights, last) = panels(3, width=3.4, height=3.6)
     frame = {"xlim": (0, EPOCHS), "ylim": (0, 1.2), "yticks": np.linspace(0, 1, 6)}
@@ -172,10 +123,8 @@ def daw_head(data: Dataset, *, preset: str = "laptop", seed: int = 0) -> Explore
         caption(scores, ends)
         weights.plot(epochs, found["right"], color=SERIES[2], linewidth=2)
         weights.plot(epochs, found["wrong"], color=SERIES[1], linewidth=2)
-        weight = found["wrong"][-1]
-        caption(
-            weights, "no label is wrong" if np.isnan(weight) else f"wrong ones end at {weight:.2f}"
-        )
+        end_weight = f"wrong ones end at {found['wrong'][-1]:.2f}"
+        caption(weights, "no label is wrong" if np.isnan(found["wrong"][-1]) else end_weight)
         mark([start, end], wrong)
 
     released = {"continuous_update": False}

@@ -8,24 +8,12 @@ import torch
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import LinearSegmentedColormap
-from matplotlib.patches import Patch
 from torch import Tensor
 
 from capkit import objectives
 from capkit.data.scales import DR_GRADES
 from capkit.explorers.explorer import Explorer, Scene, caption, slider
-from capkit.plots.style import (
-    DOTS,
-    GREY,
-    SERIES,
-    grade_colours,
-    grade_key,
-    key,
-    label,
-    legend,
-    line_handles,
-    panels,
-)
+from capkit.plots.style import DOTS, GREY, SERIES, grade_colours, grade_key, key, label, panels
 
 # Pale at both ends, so that points of the same hues stand out on it.
 TOO_FEW, TOO_MANY = "#9CCBE8", "#F6BE94"
@@ -47,27 +35,14 @@ def mmd_clouds() -> tuple[Tensor, Tensor]:
 
 def maoc_clusters(num_grades: int) -> Tensor:
     """The points before the descent, of shape (num_grades, POINTS, 2)."""
-    angles = torch.linspace(0.6, 2.5, num_grades).repeat_interleave(POINTS)
-    noise = torch.randn(len(angles), 2, generator=torch.Generator().manual_seed(0))
+    angles = torch.linspace(0.6, 2.5, num_grades)[:, None]
+    noise = torch.randn(num_grades, POINTS, 2, generator=torch.Generator().manual_seed(0))
     # Small, so that neither term swamps the other: only compactness grows with scale.
-    points = 0.4 * torch.stack([angles.cos(), angles.sin()], dim=1) + 0.07 * noise
-    return points.view(num_grades, POINTS, 2)
+    return 0.4 * torch.stack([angles.cos(), angles.sin()], dim=2) + 0.07 * noise
 
 
 def aggd() -> Explorer:
-    """Explore the AGGD's density, draws and tails under μ, β, αℓ and αr.
-
-    Returns
-    -------
-    Explorer
-        With the controls ``loc``, ``shape``, ``left`` and ``right``.
-
-    Examples
-    --------
-    >>> from capkit import explorers
-    >>> explorer = explorers.aggd()
-    >>> explorer.controls["shape"].value = 2.0
-    """
+    """Explore the AGGD's density, draws and tails under μ, β, αℓ and αr."""
     figure, (plain, tails) = panels(2, width=4.4)
     edge, top = 8, 1
     label(plain, "Density and 2,000 draws", "u", "density", xlim=(-edge, edge), ylim=(0, top))
@@ -83,22 +58,19 @@ def aggd() -> Explorer:
         prior, edges = objectives.AGGD(loc, shape, left, right), grid[::4]
         # The same draws under every setting, so that the bars move and do not flicker.
         counts = (levels[:, None] < prior.cdf(edges)).sum(0).diff()
-        plain.stairs(
-            (counts / len(levels) / edges.diff()).numpy(), edges.numpy(), fill=True, color="#BFDCEC"
-        )
+        heights = counts / len(levels) / edges.diff()
+        plain.stairs(heights.numpy(), edges.numpy(), fill=True, color="#BFDCEC")
         log_density, mean = prior.log_prob(grid), float(prior.mean)
         peak = float(prior.log_prob(prior.mode).exp())
         for axis, curve in ((plain, log_density.exp()), (tails, log_density)):
             axis.plot(grid, curve, color=SERIES[0], linewidth=2)
             axis.axvline(mean, color=SERIES[1], linewidth=1)
         # A frame that held every setting would leave the usual ones tiny.
-        words = f"↑ peak {peak:.2f}"
-        plain.text(loc + 0.6, 0.97 * top, words, va="top", color=SERIES[0], visible=peak > top)
-        words, side = (
-            (f"mean {mean:.1f} →", "right") if mean > 0 else (f"← mean {mean:.1f}", "left")
-        )
+        if peak > top:
+            plain.text(loc + 0.6, 0.97 * top, f"↑ peak {peak:.2f}", va="top", color=SERIES[0])
+        far, side = (f"mean {mean:.1f} →", "right") if mean > 0 else (f"← mean {mean:.1f}", "left")
         place, outside = np.sign(mean) * (edge - 0.2), abs(mean) >= edge
-        plain.text(place, top / 2, words, ha=side, color=SERIES[1], visible=outside)
+        plain.text(place, top / 2, far, ha=side, color=SERIES[1], visible=outside)
         caption(plain, f"mean {mean:z.2f}\nskew {prior.skewness:z.2f}")
 
     return Explorer(
@@ -111,25 +83,12 @@ def aggd() -> Explorer:
 
 
 def mmd() -> Explorer:
-    """Explore two clouds, their witness function and MMD², under the kernel and its bandwidth.
-
-    Returns
-    -------
-    Explorer
-        With the controls ``shift``, ``spread``, ``kernel`` and ``bandwidth``.
-
-    Examples
-    --------
-    >>> from capkit import explorers
-    >>> explorer = explorers.mmd()
-    >>> explorer.controls["kernel"].value = "rbf"
-    """
+    """Explore two clouds, their witness function and MMD², under the kernel and its bandwidth."""
     figure, (plane, profile) = panels(2, width=4.2, height=3.6)
     label(plane, "Witness function", "z 1", "z 2", xlim=(-8, 8), ylim=(-5, 6.5))
     label(profile, "Kernel", "distance", "k(distance) / k(0)", xlim=(0, 8), ylim=(0, 1.05))
-    handles = [*line_handles(SERIES[1::-1], **DOTS), Patch(color=TOO_MANY), Patch(color=TOO_FEW)]
     names = ["latents", "prior draws", "too many latents", "too few latents"]
-    legend(figure, handles, names, loc="outside lower center", ncols=4)
+    key(figure, names, [SERIES[1], SERIES[0], TOO_MANY, TOO_FEW], **DOTS)
     base, prior = mmd_clouds()
     grid = torch.cartesian_prod(torch.linspace(-8, 8, 35), torch.linspace(-5, 5, 22))
     steps = torch.linspace(0, 8, 160)[:, None]
@@ -158,48 +117,28 @@ def mmd() -> Explorer:
 
 
 def maoc(names: Sequence[str] = DR_GRADES) -> Explorer:
-    """Explore how MAOC moves points on a plane, under its margin and its compactness weight.
-
-    Parameters
-    ----------
-    names : sequence of str, optional
-        The name of every grade. By default, the five grades of DR.
-
-    Returns
-    -------
-    Explorer
-        With the controls ``margin`` and ``compactness_weight``.
-
-    Examples
-    --------
-    >>> from capkit import explorers
-    >>> explorer = explorers.maoc()
-    >>> explorer.controls["margin"].value = 0.5
-    """
+    """Explore how MAOC moves points on a plane, under its margin and its compactness weight."""
     figure, (before, after) = panels(2, width=3.8, height=4.0)
     size = len(names)
     grades, colours = torch.arange(size).repeat_interleave(POINTS), np.array(grade_colours(size))
-    start = maoc_clusters(size).flatten(0, 1)
+    start = maoc_clusters(size)
     grade_key(figure, names)
 
-    def means(z: Tensor) -> Tensor:
-        return z.view(size, -1, 2).mean(1)
-
     def scatter(axis: Axes, z: Tensor) -> None:
-        rays = [[(0, 0), tip] for tip in means(z).tolist()]
+        rays = [[(0, 0), tip] for tip in z.mean(1).tolist()]
         axis.add_collection(LineCollection(rays, colors=colours, linewidths=2))
-        axis.scatter(z[:, 0], z[:, 1], s=12, color=colours[grades], linewidths=0)
+        axis.scatter(*z.flatten(0, 1).T, s=12, color=colours[grades], linewidths=0)
 
     for axis, title in ((before, "Before"), (after, f"After {STEPS} steps down Eq. 12")):
         label(axis, title, "z 1", "z 2", xlim=(-0.72, 0.72), ylim=(-0.68, 0.76), aspect="equal")
     scatter(before, start)
 
     def draw(margin: float, compactness_weight: float) -> None:
-        z = _descend_maoc(start.view(size, -1, 2), margin, compactness_weight).flatten(0, 1)
+        z = _descend_maoc(start, margin, compactness_weight)
         scatter(after, z)
         for axis, points in ((before, start), (after, z)):
-            apart = objectives.orthogonality(means(points), margin)
-            spread = objectives.compactness(points, grades, means(points))
+            apart = objectives.orthogonality(points.mean(1), margin)
+            spread = objectives.compactness(points.flatten(0, 1), grades, points.mean(1))
             caption(axis, f"orthogonality {apart:.3f}, compactness {spread:.4f}")
 
     return Explorer(

@@ -1,22 +1,19 @@
 """CAP-WAE with a latent space of two dimensions, trained a few steps at a time."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from typing import Any, Literal
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
 from scipy.special import gammaincinv
 from torch import Tensor, nn
 
-from capkit.cap_wae import CapWae
-from capkit.data.catalogue import load
-from capkit.data.dataset import Dataset
+from capkit import CapWae, Dataset, load
+from capkit.explorers.eyes import Eyes, frozen_eyes
+from capkit.explorers.randomness import OwnRandomness
 from capkit.loop import Record, Trainer
 from capkit.method import Tensors, evaluate
-from capkit.runs.checks import checked
-from capkit.runs.features import features
 from capkit.schedule import Hyperparameters, learning_rate
 from capkit.utils.messages import check_number, unknown_name
 from capkit.zoo.ablations import Vae
@@ -24,56 +21,49 @@ from capkit.zoo.ablations import Vae
 STEPS, BATCH, RATE = 150, 64, 0.02
 COMPONENTS, HIDDEN, DROPOUT = 32, 32, 0.2
 WARMUP = 0.2  # the share of the steps after which the AGGD is fitted
-LAMBDA_MAOC = 1.0  # the paper's 0.05 is for distances summed over 512 coordinates, not 2
 MOST_EYES = 600
 MASSES = (0.5, 0.9, 0.99)  # of the prior, inside each contour
 CIRCLE = np.array([(np.cos(angle), np.sin(angle)) for angle in np.linspace(0, 2 * np.pi, 97)])
-WEIGHTS, WIDTHS = (0.01, 100.0), (0.2, 2.0)
+PRIORS = ("none", "kl", "gaussian", "aggd")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Choices:
     """What the reader sets. `playground` explains each."""
 
-    prior: Literal["none", "kl", "gaussian", "aggd"] = "aggd"
+    prior: str = "aggd"
     weight: float = 1.0
     recon: bool = True
     ce: bool = True
     ag: bool = True
     orm: bool = True
     maoc: bool = True
+    maoc_weight: float = 1.0
     sigma_left: float = 0.4
     sigma_right: float = 0.8
 
 
 def chosen(settings: Mapping[str, Any]) -> Choices:
-    kinds = Choices.__annotations__
-    for name in settings.keys() - kinds.keys():
-        raise unknown_name("setting of the playground", name, kinds)
-    choices = Choices(**{name: checked(name, settings[name], kinds[name]) for name in settings})
-    for name, (low, high) in dict(weight=WEIGHTS, sigma_left=WIDTHS, sigma_right=WIDTHS).items():
-        check_number(name, getattr(choices, name), low, high)
-    return choices
-
-
-@dataclass(frozen=True, eq=False)
-class Eyes:
-    """Training eyes, as the leading principal components of their frozen features."""
-
-    inputs: Tensor
-    grades: Tensor
-    names: Sequence[str]
+    defaults = asdict(Choices())
+    for name, value in settings.items():
+        if name not in defaults:
+            raise unknown_name("setting of the playground", name, defaults)
+        if isinstance(defaults[name], float):
+            check_number(name, value, *((0.2, 2) if name.startswith("sigma") else (0.01, 100)))
+        elif value not in (valid := PRIORS if name == "prior" else (True, False)):
+            raise unknown_name(f"value of {name}", value, valid)
+    return Choices(**{name: type(defaults[name])(value) for name, value in settings.items()})
 
 
 def eyes_of(data: Dataset | str, preset: str, seed: int) -> Eyes:
-    data = data if isinstance(data, Dataset) else load(data)
-    task = data.tasks[0]
-    vectors, grades = features(data, preset=preset, seed=seed, progress=False, task=task)["train"]
-    assert isinstance(grades, Tensor)
-    rows = torch.randperm(len(grades), generator=torch.Generator().manual_seed(seed))[:MOST_EYES]
-    left, lengths, _ = torch.linalg.svd(vectors[rows] - vectors[rows].mean(0), full_matrices=False)
+    """Some training images, as the leading principal components of their frozen features."""
+    eyes = frozen_eyes(data if isinstance(data, Dataset) else load(data), preset, seed)["train"]
+    with OwnRandomness(seed):
+        rows = torch.randperm(len(eyes.grades))[:MOST_EYES]
+    vectors, grades = eyes.inputs[rows], eyes.grades[rows]
+    left, lengths, _ = torch.linalg.svd(vectors - vectors.mean(0), full_matrices=False)
     inputs = (left * lengths)[:, :COMPONENTS]
-    return Eyes(inputs / inputs.square().mean().sqrt(), grades[rows], data.grade_names[task])
+    return Eyes(inputs / inputs.square().mean().sqrt(), grades, eyes.truth[rows], eyes.names)
 
 
 def _network(width: int, num_grades: int, choices: Choices) -> CapWae:
@@ -91,7 +81,7 @@ def _network(width: int, num_grades: int, choices: Choices) -> CapWae:
         prior="aggd" if choices.prior == "aggd" else "gaussian",
         warmup_fraction=WARMUP,
         lambda_reg=0.0 if choices.prior == "none" else choices.weight,
-        lambda_maoc=LAMBDA_MAOC,
+        lambda_maoc=choices.maoc_weight,
     )
     # One linear layer, because CAP-WAE's hidden layer would have only four units here.
     model.to_latent = nn.Sequential(nn.Linear(HIDDEN, 4 if is_vae else 2))
@@ -102,12 +92,11 @@ class Plane:
     """One run. It has its own random numbers, so pauses and other cells do not change it."""
 
     def __init__(self, eyes: Eyes, choices: Choices, seed: int) -> None:
-        self.eyes, self.choices, self.steps = eyes, choices, 0
-        self.terms: Record = {}
-        self._random = torch.Generator().manual_seed(seed).get_state()
-        width = eyes.inputs.shape[1]
-        with self._own_randomness():
-            self.model = _network(width, len(eyes.names), choices)
+        self.eyes, self.choices, self.seed, self.steps = eyes, choices, seed, 0
+        self.terms: Record = {}  # of the last batch
+        self._randomness = OwnRandomness(seed)
+        with self._randomness:
+            self.model = _network(eyes.inputs.shape[1], len(eyes.names), choices)
         self.model.criterion.weights["recon"] = float(choices.recon)
         self.model.setup = replace(self.model.setup, epochs=STEPS)  # each step counts as an epoch
         self.model.start_epoch(0, self._evaluate)
@@ -116,7 +105,7 @@ class Plane:
 
     def advance(self, steps: int = STEPS) -> "Plane":
         inputs, grades = self.eyes.inputs, self.eyes.grades
-        with self._own_randomness():
+        with self._randomness, torch.enable_grad():
             for step in range(self.steps, min(self.steps + steps, STEPS)):
                 self.model.start_epoch(step, self._evaluate)
                 self.model.train()
@@ -126,13 +115,6 @@ class Plane:
                 self.steps += 1
         self.outputs = self._evaluate()
         return self
-
-    @contextmanager
-    def _own_randomness(self) -> Iterator[None]:
-        with torch.random.fork_rng(devices=[]), torch.enable_grad():
-            torch.set_rng_state(self._random)
-            yield
-            self._random = torch.get_rng_state()
 
     def _evaluate(self) -> Tensors:
         return evaluate(self.model, [self.eyes.inputs])
@@ -186,9 +168,8 @@ class Plane:
             return {}
         deviations, grades = (self.outputs["log_variance"] / 2).exp(), self.eyes.grades.tolist()
         rows = {grade: grades.index(grade) for grade in set(grades)}
-        return {
-            g: self.latents[n].numpy() + deviations[n].numpy() * CIRCLE for g, n in rows.items()
-        }
+        z = self.latents.numpy()
+        return {grade: z[n] + deviations[n].numpy() * CIRCLE for grade, n in rows.items()}
 
     def view(self) -> np.ndarray:
         """The centre and half the side of a square that holds the eyes and most of the prior."""

@@ -18,7 +18,7 @@ from links import LESSONS, ROOT, relinked
 from pictures import described, parsed, shows_a_picture
 
 import capkit
-from capkit.explorers.explorer import NOTE
+from capkit.explorers.widgets import NOTE
 
 HERE = Path(__file__).resolve().parent
 README, GLOSSARY = ROOT / "README.md", ROOT / "notebooks/glossary.md"

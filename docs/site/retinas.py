@@ -26,9 +26,13 @@ data are from simulated eyes.</p>"""
 NONE_REAL, SOME_REAL = "No real eye is shown.", "Only the pictures credited to IDRiD are real."
 
 
+def has_idrid() -> bool:
+    return bool(IDRID.find(data_home() / "idrid"))
+
+
 def show_real(lessons: dict[str, NotebookNode]) -> None:
     """Replace the outputs of the lessons' tagged cells. Without IDRiD, nothing changes."""
-    if not IDRID.find(data_home() / "idrid"):
+    if not has_idrid():
         return
     script, pairs = [], []  # one kernel for all, since starting it is most of the work
     for name, lesson in lessons.items():

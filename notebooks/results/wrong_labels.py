@@ -21,7 +21,8 @@ from capkit.data import splits
 from capkit.data.cache import cached_photographs
 from capkit.data.scales import DR_GRADES, MERGES, SEVEN_GRADES
 from capkit.explorers import curriculum, labels
-from capkit.explorers.heads import Eyes, frozen_eyes, qwk_by_epoch, train_head
+from capkit.explorers.eyes import Eyes
+from capkit.explorers.heads import qwk_by_epoch, train_head
 from capkit.runs.inputs import standardisation
 from capkit.zoo.recipes import RECOMMENDED
 
@@ -34,30 +35,31 @@ GAMMAS = {"cross-entropy": (0, 0), "γ falls to 0.15": (1, 0.15), "γ held at 1"
 Answers = Iterator[tuple[str, str, Tensor]]  # the method, the epoch kept, and its test answers
 
 
-def soft_label_answers(eyes: Eyes) -> Answers:
-    features, given, _ = eyes.split("train")
+def soft_label_answers(eyes: dict[str, Eyes]) -> Answers:
+    training, given = eyes["train"], eyes["train"].grades
     for method, widths in WIDTHS.items():
         loss = capkit.SoftLabelLoss(*widths)
         head = train_head(
-            features, 5, lambda z, _, loss=loss: loss(z, given), labels.LR, labels.PENALTY
+            training, lambda z, _, loss=loss: loss(z, given), labels.LR, labels.PENALTY
         )
-        probabilities = head(eyes.split("test")[0])[-1].softmax(1)
+        probabilities = head(eyes["test"].inputs)[-1].softmax(1)
         yield method, "last", probabilities.argmax(1)
         if method == "one-hot":
             yield "one-hot, least cost", "last", torch.tensor(capkit.decide(probabilities, COSTS))
 
 
-def daw_answers(eyes: Eyes) -> Answers:
-    features, given, _ = eyes.split("train")
-    held_out, held_out_labels, _ = eyes.split("validation")  # as often wrong as the others
+def daw_answers(eyes: dict[str, Eyes]) -> Answers:
+    training, given = eyes["train"], eyes["train"].grades
+    # These labels are as often wrong as the others.
+    held_out, held_out_labels = eyes["validation"].inputs, eyes["validation"].grades
     for method, (start, end) in GAMMAS.items():
 
         def loss(logits: Tensor, epoch: int, start: float = start, end: float = end) -> Tensor:
             gamma = capkit.gamma_schedule(epoch, start, end, curriculum.FALL)
             return capkit.daw_loss(logits, given, gamma)
 
-        head = train_head(features, 5, loss, curriculum.LR)
-        answers = head(eyes.split("test")[0]).argmax(2)
+        head = train_head(training, loss, curriculum.LR)
+        answers = head(eyes["test"].inputs).argmax(2)
         yield method, "last", answers[-1]
         yield method, "best", answers[np.nanargmax(qwk_by_epoch(head(held_out), held_out_labels))]
 
@@ -71,8 +73,10 @@ EXPERIMENTS = [  # the lesson, the labels in words, their share and kind, and wh
 
 
 def fold_scores(data: capkit.Dataset) -> Iterator[dict[str, object]]:
-    everything = frozen_eyes(data, "laptop", 0, "recommended")
-    table = everything.data.table
+    table = data.table[data.table["split"] != "test"].reset_index(drop=True)
+    run = capkit.train("recommended", replace(data, table=table), epochs=1, progress=False)
+    order = pd.concat(run.table[run.table["split"] == split] for split in ("train", "validation"))
+    features = torch.cat([run.inputs("train"), run.inputs("validation")])[order.index.argsort()]
     copies = cached_photographs(table["path"], RECOMMENDED["size"], data.crop).groups
     groups = splits.patient_groups(table, copies)
     for repeat, fold in np.ndindex(REPEATS, FOLDS):
@@ -82,11 +86,12 @@ def fold_scores(data: capkit.Dataset) -> Iterator[dict[str, object]]:
         for lesson, words, share, kind, answers in EXPERIMENTS:
             spoilt = part.with_wrong_labels(share, kind, seed).table
             rows = splits.with_validation(spoilt, "dr", copies, VALIDATION_FRACTION, seed)
-            mean, spread = standardisation(
-                everything.features[rows.index[rows["split"] == "train"]]
-            )
-            eyes = Eyes(replace(data, table=rows), (everything.features - mean) / spread, seed)
-            truth = eyes.split("test")[2]
+            mean, spread = standardisation(features[rows.index[rows["split"] == "train"]])
+            eyes = {}
+            for split, own in rows.groupby("split"):
+                given, true = (torch.tensor(own[name].to_numpy(int)) for name in ("dr", "true_dr"))
+                eyes[split] = Eyes((features[own.index] - mean) / spread, given, true, DR_GRADES)
+            truth = eyes["test"].truth
             for method, epoch, said in answers(eyes):
                 scores = {"qwk": capkit.score(truth, np.eye(5)[said])["qwk"]}
                 scores["cost"] = COSTS[truth, said].mean()

@@ -17,7 +17,7 @@ data = begin("auto", "laptop", 0, harder=True)
 run = capkit.train("ce", data, frozen=True, progress=False)
 given = {"daw_head": [data], "soft_label_head": [data], "screening": [run.screening()]}
 for name in sorted(
-    {*explorers.__all__} - {"Explorer", "live_curves", "mistakes", "planes", "playground"}
+    {*explorers.__all__} - {"Explorer", "atlas", "live_curves", "mistakes", "planes", "playground"}
 ):
     build, started = getattr(explorers, name), time.process_time()
     explorer = build(*given.get(name, ()))

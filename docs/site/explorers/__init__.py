@@ -2,6 +2,7 @@
 
 `explorers.js` finds their places in a page, `panels.js` makes controls and panels, and the other
 scripts hold the scenes, under the file names that they have in `capkit.explorers`.
+The atlas and the playground are drawn by the same scripts as in Jupyter.
 """
 
 import json
@@ -11,6 +12,7 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 NAMES = {
     "playground": "The playground: CAP-WAE on a plane",
+    "atlas": "The atlas: inside trained models",
     "aggd": "The AGGD prior",
     "mmd": "MMD between two clouds",
     "soft_labels": "A soft label and its two widths",
@@ -27,10 +29,10 @@ LIBRARIES = [
     "@observablehq/plot/dist/plot.umd.min.js",
     "jstat/dist/jstat.min.js",  # for the AGGD's gamma functions
 ]
-SCRIPT = """document.currentScript.fill = (element) => {{
+SCRIPT = """document.currentScript.fill = (element, here) => {{
 "use strict";
 {code}
-{mount}(element, {data});
+mount(element, {data});
 }};
 """
 
@@ -38,18 +40,26 @@ SCRIPT = """document.currentScript.fill = (element) => {{
 def write_assets(folder: Path) -> None:
     """Put explorers.js and explorers.css in `folder`, with a script and its data for each name."""
     import capkit.explorers  # slow, as it imports torch
+    from capkit.explorers.widgets import BROWSER, as_json, read
 
+    from . import ablation
     from .data import data_of
 
     folder.mkdir(parents=True, exist_ok=True)
-    for file in ("explorers.js", "explorers.css"):
-        shutil.copy(HERE / file, folder)
+    shutil.copy(HERE / "explorers.js", folder)
+    styles = (HERE / "explorers.css").read_text("utf-8") + read("style.css")
+    (folder / "explorers.css").write_text(styles, "utf-8")
+    shared = BROWSER / "common.js"
+    beneath = {
+        "atlas": [shared, BROWSER / "atlas.js"],
+        "playground": [shared, BROWSER / "playground.js", HERE / "plane.js"],
+    }
     for name in NAMES:
         module = getattr(capkit.explorers, name).__module__.rpartition(".")[2]
-        files, mount = ["panels", module], "mount"
-        if name == "playground":  # it has a network, and a layout of its own
-            files, mount = [*files, "plane"], "mountPlayground"
-        code = "\n".join((HERE / f"{file}.js").read_text("utf-8") for file in files)
-        data = json.dumps(data_of(name), separators=(",", ":"), allow_nan=False)
-        script = SCRIPT.format(code=code, mount=mount, data=data)
-        (folder / f"{name}.js").write_text(script, "utf-8")
+        files = [*beneath.get(name, [HERE / "panels.js"]), HERE / f"{module}.js"]
+        code = "\n".join(file.read_text("utf-8") for file in files)
+        if name == "atlas":
+            data = as_json(ablation.atlas(folder / "eyes"))
+        else:
+            data = json.dumps(data_of(name), separators=(",", ":"), allow_nan=False)
+        (folder / f"{name}.js").write_text(SCRIPT.format(code=code, data=data), "utf-8")

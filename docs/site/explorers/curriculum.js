@@ -35,7 +35,7 @@ scenes.daw = () => {
 scenes.schedule = ({ examples }) => {
   const x = axis("epoch", [0, 500]);
   const schedule = panel("The schedule", { x, y: axis("γ", [-0.03, 1.03]) });
-  const weights = panel("An image's weight", { x, y: axis("p to the power γ", [0, 1.03]) });
+  const weights = panel("An image's weight", { x, y: axis("p to the power γ", [-0.03, 1.03]) });
   const [all, colours] = [d3.range(501), [BLUE, ORANGE, GREEN]];
 
   function draw({ start, end, epochs }) {

@@ -1,7 +1,6 @@
 """What each explorer needs from capkit: its controls, its constants, and any recorded grid."""
 
 import json
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,7 @@ from capkit import explorers
 from capkit.clinic.screening import Screening, roc, screening_scores
 from capkit.data.scales import DR_GRADES
 from capkit.explorers import clinic, curriculum, labels, latents, plane, training
+from capkit.explorers.eyes import Eyes
 from capkit.objectives.mmd import IMQ_SCALES
 from capkit.plots.runs import LESION_COLOURS
 from capkit.schedule import learning_rate
@@ -53,32 +53,26 @@ def grid_of(name: str) -> Data:
 
 def playground(grid: Data) -> Data:
     """The eyes, and every constant of the library's own run on them."""
-    eyes = plane.Eyes(torch.tensor(grid["inputs"]), torch.tensor(grid["grades"]), grid["names"])
+    grades = torch.tensor(grid["grades"])
+    eyes = Eyes(torch.tensor(grid["inputs"]), grades, grades, grid["names"])
     run = plane.Plane(eyes, plane.Choices(), grid["seed"])
     settings, maoc = run.trainer.settings, run.model.criterion.maoc
-    sliders = training.controls_at(run.choices)
-    return grid | {
-        "start": asdict(run.choices),
-        "priors": training.PRIORS,
-        "switches": training.SWITCHES,
-        "controls": controls_of({n: sliders[n] for n in ("weight", "sigma_left", "sigma_right")}),
+    constants = {
         "hidden": plane.HIDDEN,
         "head": run.model.classifier[0].out_features,
         "dropout": plane.DROPOUT,
         "batch": plane.BATCH,
         "rates": [learning_rate(settings, step / plane.STEPS, []) for step in range(plane.STEPS)],
         "clip": settings.clip,
-        "fittingStep": round(plane.WARMUP * plane.STEPS),
         "shape": run.model.criterion.prior_shape,
         "scales": IMQ_SCALES,
-        "masses": plane.MASSES,
         "maoc": {
-            "weight": plane.LAMBDA_MAOC,
             "margin": maoc.margin,
             "compactness": maoc.compactness_weight,
             "momentum": maoc.momentum,
         },
     }
+    return training.described(run) | grid | constants
 
 
 def soft_label_head(grid: Data) -> Data:

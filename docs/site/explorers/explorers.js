@@ -8,7 +8,7 @@
     if (!waiting.delete(element)) return;
     const script = document.createElement("script");
     script.src = new URL(`${element.dataset.explorer}.js`, here);
-    script.onload = () => script.fill(element);
+    script.onload = () => script.fill(element, here);
     document.head.append(script);
   };
   const watcher = new IntersectionObserver(

@@ -1,22 +1,12 @@
 // capkit.explorers.plane's network and training step, with the gradients written out.
 // tests/site/test_playground.py gives both the same random numbers, and compares their steps.
-// A batch is an array of rows.
+// A batch is an array of rows. `softmax` and `softLabel` are in capkit/explorers/browser/common.js.
 
-const CIRCLE = linspace(0, 2 * Math.PI, 97).map((angle) => [Math.cos(angle), Math.sin(angle)]);
+const CIRCLE = d3.range(97).map((step) => (Math.PI * step) / 48).map((angle) => [Math.cos(angle), Math.sin(angle)]);
+const clamp = (x, low, high) => Math.min(Math.max(x, low), high);
 const zeros = (size) => new Float64Array(size);
 const dot = (a, b) => a.reduce((sum, x, i) => sum + x * b[i], 0);
 const centreOf = (points) => [0, 1].map((d) => d3.mean(points, (point) => point[d]));
-
-function softmax(scores) {
-  const top = Math.max(...scores);
-  const powers = scores.map((score) => Math.exp(score - top));
-  const total = d3.sum(powers);
-  return powers.map((power) => power / total);
-}
-
-// Eq. 9.
-const softLabel = (grade, left, right, size) =>
-  softmax(d3.range(size).map((c) => -((c - grade) ** 2) / (2 * (c < grade ? left : right) ** 2 + 1e-8)));
 
 // Everything random in a run, so that one seed gives one run.
 function chanceOf(seed) {
@@ -242,7 +232,7 @@ class Plane {
     };
     if (choices.recon) add("recon", squaredError(this.decoder.forward(z), inputs), 1, this.decoder);
     if (this.prior && !noise) add("mmd", discrepancy(z, chance.draws(z.length, this.prior), data.scales), choices.weight);
-    if (choices.maoc) add("maoc", maocTerm(z, grades, this.prototypes, data.maoc), data.maoc.weight);
+    if (choices.maoc) add("maoc", maocTerm(z, grades, this.prototypes, data.maoc), choices.maoc_weight);
     const logits = this.classifies && this.classifier.forward(z);
     const labelled = (left, right) => grades.map((grade) => softLabel(grade, left, right, data.names.length));
     if (choices.ce) addLearned("ce", crossEntropy(logits, labelled(0, 0)), this.classifier);
@@ -322,8 +312,15 @@ class Plane {
 
   // The centre and half the side of a square that holds the eyes and most of the prior.
   view() {
-    const points = [...this.latents, ...this.contours().slice(0, 2).flat()];
-    const [[left, right], [bottom, top]] = [0, 1].map((d) => d3.extent(points, (point) => point[d]));
-    return [(left + right) / 2, (bottom + top) / 2, Math.max(0.2, 0.56 * Math.max(right - left, top - bottom))];
+    const [x, y, reach] = squareAround([...this.latents, ...this.contours().slice(0, 2).flat()]);
+    return [x, y, Math.max(0.2, reach)];
+  }
+
+  // What the page needs for one frame, as capkit.explorers.training gives it.
+  snapshot() {
+    const { choices, steps, latents, terms } = this;
+    const layers = this.classifier.layers.map(({ weight, bias }) => [[...weight.values], [...bias.values]]);
+    const [readings, contours, clouds, view] = [this.readings(), this.contours(), this.clouds(), this.view()];
+    return { choices, steps, latents, terms, readings, contours, clouds, view, classifier: this.classifies ? layers : null };
   }
 }

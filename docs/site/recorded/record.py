@@ -24,7 +24,7 @@ from capkit import Dataset, Run
 from capkit.clinic.screening import Screening
 from capkit.explorers.clinic import signs
 from capkit.explorers.curriculum import MAP_GAMMAS, MAP_SHARES, daw_head_numbers
-from capkit.explorers.heads import frozen_eyes
+from capkit.explorers.heads import head_eyes
 from capkit.explorers.labels import soft_label_head_numbers
 from capkit.explorers.plane import eyes_of
 from capkit.plots.runs import draw_evidence, draw_lesions
@@ -44,9 +44,9 @@ def playground(data: Dataset, *, preset: str, seed: int, **_: Any) -> dict[str, 
 
 
 def soft_label_head(data: Dataset, *, preset: str, seed: int) -> dict[str, Any]:
-    eyes, rows = frozen_eyes(data, preset, seed), []
+    eyes, rows = head_eyes(data, preset, seed), []
     for left, right in product(WIDTHS, WIDTHS):
-        found = soft_label_head_numbers(eyes, left, right)
+        found = soft_label_head_numbers(*eyes, left, right)
         scores = {"cost": round(found["cost"], 5), "qwk": round(found["qwk"], 5)}
         counts = found["confusion"].tolist()
         rows.append({"sigma_left": left, "sigma_right": right, **scores, "confusion": counts})
@@ -60,9 +60,9 @@ def daw_head(data: Dataset, *, preset: str, seed: int) -> dict[str, Any]:
             return []
         return [*curve[:-1].astype(float).round(3), round(float(curve[-1]), 5)]
 
-    eyes, rows = frozen_eyes(data, preset, seed), []
+    eyes, rows = head_eyes(data, preset, seed), []
     for start, end, wrong in product(GAMMAS, GAMMAS, MAP_SHARES):
-        found = daw_head_numbers(eyes, start, end, wrong)
+        found = daw_head_numbers(*eyes, seed, start, end, wrong)
         curves = {name: shortened(curve) for name, curve in found.items()}
         rows.append({"start": start, "end": end, "wrong": wrong, "curves": curves})
     return {"rows": rows}

@@ -1,0 +1,15 @@
+from .clinic import mistakes as mistakes
+from .clinic import screening as screening
+from .curriculum import daw as daw
+from .curriculum import daw_head as daw_head
+from .curriculum import schedule as schedule
+from .explorer import Explorer as Explorer
+from .explorer import live_curves as live_curves
+from .labels import soft_label_head as soft_label_head
+from .labels import soft_labels as soft_labels
+from .latent_atlas import atlas as atlas
+from .latents import aggd as aggd
+from .latents import maoc as maoc
+from .latents import mmd as mmd
+from .panels import planes as planes
+from .training import playground as playground
