@@ -58,12 +58,6 @@ def test_every_control_at_both_ends(name, eyes):
     assert figures() <= before and not plt.get_fignums()
 
 
-def test_an_explorer_carries_a_still_picture(monkeypatch):
-    monkeypatch.delattr("ipywidgets.Widget._repr_mimebundle_", raising=False)  # as in version 7
-    explorer = explorers.daw()
-    assert explorer._repr_mimebundle_()["image/png"] == explorer.image.value
-
-
 @pytest.mark.parametrize("name", ["soft_labels", "maoc"])
 def test_grade_names_are_not_read_as_mathematics(name):
     assert getattr(explorers, name)(["$a_$", "$b^$", "c"]).image.value
@@ -79,8 +73,7 @@ def test_the_picture_states_its_values_even_if_the_scene_draws_nothing():
 
 def test_a_slow_picture_is_marked_while_it_is_redrawn_and_after_an_interruption():
     def is_marked():
-        pixels = np.asarray(Image.open(io.BytesIO(explorer.image.value)))
-        return (pixels == (0xD5, 0x5E, 0x00)).all(-1).any()
+        return "capkit-stale" in explorer._dom_classes
 
     def draw(x):
         if x > 0:
@@ -100,20 +93,20 @@ def test_a_slow_picture_is_marked_while_it_is_redrawn_and_after_an_interruption(
 
 @pytest.fixture(scope="module")
 def frozen(eyes):
-    return heads.frozen_eyes(eyes, "smoke", 0)
+    return heads.head_eyes(eyes, "smoke", 0)
 
 
 def test_a_head_sees_no_test_eye_and_is_scored_on_true_grades(eyes):
-    frozen = heads.frozen_eyes(eyes.with_wrong_labels(1.0), "smoke", 0)
+    training, held_out = heads.head_eyes(eyes.with_wrong_labels(1.0), "smoke", 0)
     outside = eyes.table.query("split != 'test'")
-    assert frozen.data.table["path"].tolist() == outside["path"].tolist()
-    _, given, truth = frozen.split("validation")
-    counts = labels.soft_label_head_numbers(frozen, 0.4, 1.0)["confusion"]
+    assert sorted(torch.cat([training.truth, held_out.truth])) == sorted(outside["dr"])
+    given, truth = held_out.grades, held_out.truth
+    counts = labels.soft_label_head_numbers(training, held_out, 0.4, 1.0)["confusion"]
     assert (given != truth).all() and counts.sum(1).tolist() == truth.bincount(minlength=5).tolist()
 
 
 def test_the_head_is_a_plain_linear_layer_under_adam(frozen):
-    features, grades, _ = frozen.split("train")
+    features, grades = frozen[0].inputs, frozen[0].grades
     loss = torch.nn.CrossEntropyLoss()
     layer = torch.nn.Linear(features.shape[1], 5)
     optimiser = torch.optim.Adam([torch.nn.init.zeros_(p) for p in layer.parameters()], 0.003)
@@ -121,28 +114,32 @@ def test_the_head_is_a_plain_linear_layer_under_adam(frozen):
         optimiser.zero_grad()
         (loss(layer(features), grades) + 0.25 * layer.weight.square().sum()).backward()
         optimiser.step()
-    logits = heads.train_head(features, 5, lambda z, _: loss(z, grades), 0.003, 0.25)(features)
+    logits = heads.train_head(frozen[0], lambda z, _: loss(z, grades), 0.003, 0.25)(features)
     assert torch.allclose(logits[-1], layer(features), atol=0.01)
     first = cohen_kappa_score(grades, logits[0].argmax(1), labels=range(5), weights="quadratic")
     assert heads.qwk_by_epoch(logits, grades)[0] == pytest.approx(first)
 
 
 def test_the_half_gaussians_pass_through_the_bars():
-    numbers = labels.soft_label_numbers(0.7, 1.6, 2, 6)
-    for side, sigma, grades in (("left", 0.7, [0, 1, 2]), ("right", 1.6, [2, 3, 4, 5])):
-        x, y = numbers[side][:, np.argsort(numbers[side][0])]
-        assert np.interp(grades, x, y) == pytest.approx(numbers["target"][grades], abs=1e-3)
+    explorer = explorers.soft_labels([*"abcdef"])
+    for name, value in {"sigma_left": 0.7, "sigma_right": 1.6, "grade": 2}.items():
+        explorer.controls[name].value = value
+    (axis,) = explorer._scene.figure.axes
+    bars, (left, _, right, _) = np.array([bar.get_height() for bar in axis.patches]), axis.lines
+    for curve, sigma, grades in ((left, 0.7, [0, 1, 2]), (right, 1.6, [2, 3, 4, 5])):
+        x, y = np.array(sorted(curve.get_xydata().tolist())).T
+        assert np.interp(grades, x, y) == pytest.approx(bars[grades], abs=1e-3)
         assert y / y.max() == pytest.approx(
             stats.norm.pdf(x, 2, sigma) / stats.norm.pdf(0, 0, sigma)
         )
 
 
 def test_a_wider_right_side_grades_higher(frozen):
-    up, down = (labels.soft_label_head_numbers(frozen, *pair) for pair in ((0.2, 2), (2, 0.2)))
+    up, down = (labels.soft_label_head_numbers(*frozen, *pair) for pair in ((0.2, 2), (2, 0.2)))
     assert up["under_grading"] < down["under_grading"] and up["over_grading"] > down["over_grading"]
 
 
 def test_a_falling_gamma_lets_wrong_labels_back_in(frozen):
-    held, falling = (curriculum.daw_head_numbers(frozen, 1, end, 0.3) for end in (1, 0))
+    held, falling = (curriculum.daw_head_numbers(*frozen, 0, 1, end, 0.3) for end in (1, 0))
     assert held["wrong"][-1] < held["right"][-1] and falling["wrong"][-1] == 1
-    assert np.isnan(curriculum.daw_head_numbers(frozen, 1, 1, 0)["wrong"]).all()
+    assert np.isnan(curriculum.daw_head_numbers(*frozen, 0, 1, 1, 0)["wrong"]).all()

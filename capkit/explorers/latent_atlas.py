@@ -125,12 +125,12 @@ def atlas(
     (20, 2)
     """
     given: dict[str, Any] = dict(models) if isinstance(models, Mapping) else {"": models}
-    tensors = inputs, grades, held_out, names
+    tensors, has_data = (inputs, grades, held_out, names), inputs is not None and grades is not None
     if {type(each) for each in given.values()} == {Run} and all(each is None for each in tensors):
         paths = sorted(set.intersection(*(set(run.table["path"]) for run in given.values())))
         rows = sample(count := len(paths))
         subjects = [of_run(run, [paths[row] for row in rows]) for run in given.values()]
-    elif {isinstance(each, Method) for each in given.values()} == {True} and grades is not None:
+    elif has_data and {isinstance(each, Method) for each in given.values()} == {True}:
         inputs = inputs.detach() if torch.is_tensor(inputs) else torch.tensor(np.asarray(inputs))
         rows = sample(count := len(inputs))
         subjects = [of_model(each, rows, inputs, *tensors[1:]) for each in given.values()]

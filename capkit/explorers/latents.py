@@ -66,8 +66,8 @@ def aggd() -> Explorer:
             axis.plot(grid, curve, color=SERIES[0], linewidth=2)
             axis.axvline(mean, color=SERIES[1], linewidth=1)
         # A frame that held every setting would leave the usual ones tiny.
-        if peak > top:
-            plain.text(loc + 0.6, 0.97 * top, f"↑ peak {peak:.2f}", va="top", color=SERIES[0])
+        words = f"↑ peak {peak:.2f}"
+        plain.text(loc + 0.6, 0.97 * top, words, va="top", color=SERIES[0], visible=peak > top)
         far, side = (f"mean {mean:.1f} →", "right") if mean > 0 else (f"← mean {mean:.1f}", "left")
         place, outside = np.sign(mean) * (edge - 0.2), abs(mean) >= edge
         plain.text(place, top / 2, far, ha=side, color=SERIES[1], visible=outside)

@@ -1,5 +1,6 @@
 """`capkit lab` on loopback, driven in Chromium as a reader would."""
 
+import io
 import os
 import re
 import socket
@@ -8,47 +9,44 @@ import sys
 import time
 import urllib.request
 import uuid
+from base64 import b64decode
 
 import nbformat
+import numpy as np
 import pytest
+import torch
+from PIL import Image
 from playwright.sync_api import expect
 
-from capkit.course.lessons import find_lesson
-from capkit.explorers.explorer import WAITING
+import capkit
+from capkit.explorers.widgets import WAITING
 
 pytestmark = pytest.mark.browser
 PATIENCE = 240_000  # ms
 
 
-@pytest.fixture
-def lab(tmp_path):
-    """Gives the address of a lesson, set to the smoke preset, with more cells at its end.
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("lab")
 
-    With `alone`, the lesson's own cells are left out.
-    """
+
+@pytest.fixture(scope="module")
+def server(folder):
+    """One JupyterLab for all the tests. Gives a function from a notebook's name to its address."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port, token = free.getsockname()[1], uuid.uuid4().hex
-    settings = tmp_path / "settings/@jupyterlab/notebook-extension/tracker.jupyterlab-settings"
+    settings = folder / "settings/@jupyterlab/notebook-extension/tracker.jupyterlab-settings"
     settings.parent.mkdir(parents=True)
     settings.write_text('{"windowingMode": "none"}')  # so that cells off screen are in the page
     homes = ("JUPYTERLAB_WORKSPACES_DIR", "JUPYTER_CONFIG_DIR", "JUPYTER_RUNTIME_DIR")
-    env = os.environ | {name: str(tmp_path / name) for name in homes}
-    env |= {"JUPYTERLAB_SETTINGS_DIR": str(tmp_path / "settings"), "JUPYTER_TOKEN": token}
+    env = os.environ | {name: str(folder / name) for name in homes}
+    env |= {"JUPYTERLAB_SETTINGS_DIR": str(folder / "settings"), "JUPYTER_TOKEN": token}
     options = ["--no-browser", "--ip=127.0.0.1", f"--port={port}", "--LabApp.news_url=None"]
     options += ["--LabApp.extension_manager=readonly"]
     options += ["--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"]
-    server = subprocess.Popen(
-        [sys.executable, "-m", "capkit", "lab", tmp_path / "lessons", *options], env=env
+    process = subprocess.Popen(
+        [sys.executable, "-m", "capkit", "lab", folder / "lessons", *options], env=env
     )
-
-    def address(number, *more, alone=False):
-        lesson = tmp_path / "lessons" / find_lesson(number).name
-        text = lesson.read_text(encoding="utf-8")
-        notebook = nbformat.reads(text.replace(r"PRESET = \"laptop", r"PRESET = \"smoke"), 4)
-        own = [] if alone else notebook.cells
-        notebook.cells = own + [nbformat.v4.new_code_cell(cell) for cell in more]
-        nbformat.write(notebook, lesson)
-        return f"http://127.0.0.1:{port}/lab/tree/{lesson.name}?token={token}"
 
     try:
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -57,12 +55,12 @@ def lab(tmp_path):
                 direct.open(f"http://127.0.0.1:{port}/api").close()
                 break
             except OSError:
-                assert server.poll() is None, "JupyterLab did not start"
+                assert process.poll() is None, "JupyterLab did not start"
                 time.sleep(0.2)
-        yield address
+        yield lambda name: f"http://127.0.0.1:{port}/lab/tree/{name}?token={token}&reset"
     finally:
-        server.terminate()
-        server.wait(60)
+        process.terminate()
+        process.wait(60)
 
 
 @pytest.fixture
@@ -73,92 +71,40 @@ def page(browser):
     page.close()
 
 
-DOWNLOAD = "from huggingface_hub.utils import tqdm\nfor _ in tqdm(range(3)): pass"
-CURVES = """import capkit, pandas
-history = pandas.DataFrame({"epoch": [0, 1], "loss": [2, 1], "seconds": 1})
-capkit.explorers.live_curves({"loss": ["loss"]})(history)
-print("The", "end.")"""
-
-
 def command(page, menu, name):
     page.get_by_role("menuitem", name=menu, exact=True).click()
     page.locator(f'.lm-Menu [data-command="{name}"]').click()
 
 
-def test_sliders_move_the_picture_and_a_reopened_lesson_keeps_it(lab, page, tmp_path):
-    expect.set_options(timeout=PATIENCE)
-    address = lab("03", DOWNLOAD, CURVES)
-    page.goto(address)
-    page.get_by_text("| Idle").wait_for()
-    command(page, "Run", "runmenu:run-all")
-    page.get_by_text("The end.").wait_for()
-    assert page.locator('[data-mime-type="application/vnd.jupyter.stderr"]').count() == 0
-    explorers = page.locator(".jp-OutputArea:has([class^=capkit-still])").all()
-    notes = page.get_by_text("To get its sliders").locator("visible=true")
-    assert len(explorers) >= 2
-    expect(notes).to_have_count(0)
+@pytest.fixture
+def run_cells(server, folder, page):
+    """Opens a new notebook of these cells, and runs them all. Gives its file."""
 
-    stated = []
-    for explorer in explorers:
-        live, still = explorer.locator(".widget-image"), explorer.locator("img[alt*=' = ']")
-        before, values = live.screenshot(), still.get_attribute("alt")
-        explorer.locator(".noUi-handle").first.press("ArrowRight")
-        expect(still).not_to_have_attribute("alt", values)
-        expect(still).to_be_hidden()
-        assert live.screenshot() != before
-        stated.append(still.get_attribute("alt"))
+    def run(*cells):
+        file = folder / "lessons" / f"{uuid.uuid4().hex}.ipynb"
+        notebook = nbformat.v4.new_notebook(cells=[*map(nbformat.v4.new_code_cell, cells)])
+        notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
+        nbformat.write(notebook, file)
+        expect.set_options(timeout=PATIENCE)
+        page.goto(server(file.name))
+        page.get_by_text("| Idle").wait_for()
+        command(page, "Run", "runmenu:run-all")
+        return file
 
-    with page.expect_response(lambda r: r.request.method == "PUT" and ".ipynb" in r.url):
-        command(page, "File", "docmanager:save")
-    command(page, "Kernel", "kernelmenu:restart")
-    with page.expect_response(re.compile("/restart")):
-        page.locator(".jp-Dialog .jp-mod-accept").click()
-    expect(notes).to_have_count(len(explorers))  # dead sliders give way at once
-    page.goto(address)
-    page.get_by_text("| Idle").wait_for()
-
-    widgets = page.locator(".jp-OutputArea-child:has(+ * [class^=capkit-still]) > :last-child")
-    expect(widgets).to_have_count(len(explorers))
-    expect(widgets.filter(has_text="Loading widget")).to_have_count(0)
-    expect(widgets.locator("visible=true")).to_have_count(0)
-    expect(notes).to_have_count(len(explorers))
-    for explorer, values in zip(explorers, stated, strict=True):
-        expect(explorer.get_by_alt_text(values)).to_be_visible()
-    expect(page.locator(".jp-OutputArea").last.locator("img")).to_be_visible()  # the curves
-    explorers[-1].scroll_into_view_if_needed()
-    page.screenshot(path=tmp_path / "reopened.png")
+    return run
 
 
-PLAYGROUND = """import capkit.explorers.training
-capkit.explorers.training.STEPS_A_FRAME = 2  # so that a click surely comes before the end
-capkit.explorers.playground(capkit.load("simulated", n=60), preset="smoke")"""
-
-
-def test_the_playground_trains_between_cells_and_obeys_its_buttons(lab, page, tmp_path):
-    expect.set_options(timeout=PATIENCE)
-    page.goto(lab("02", PLAYGROUND, alone=True))
-    page.get_by_text("| Idle").wait_for()
-    command(page, "Run", "runmenu:run-all")
-    live, still = page.locator("[class*=capkit-live]"), page.locator("[class^=capkit-still] img")
-    play, pause = (live.get_by_role("button", name=name) for name in ("Play", "Pause"))
-
-    live.get_by_role("button", name="KL").click()
-    pause.click()
-    expect(still).to_have_attribute("alt", re.compile("^KL"))
-    paused = still.get_attribute("src")
-    live.get_by_role("button", name="Step").click()
-    expect(still).not_to_have_attribute("src", paused)
-
-    play.click()
-    pause.wait_for()
-    live.get_by_label("MAOC").uncheck()  # in mid-run
-    expect(still).to_have_attribute("alt", re.compile("^KL.*regression$"))
-    play.wait_for()
-    page.screenshot(path=tmp_path / "playground.png")
-
-
+END = 'print("The", "end.")'
+CURVES = """from capkit.course import begin
+from huggingface_hub.utils import tqdm
+import pandas
+begin("simulated", "smoke", 0)
+for _ in tqdm(range(3)): pass
+history = pandas.DataFrame({"epoch": [0, 1], "loss": [2, 1], "seconds": 1})
+explorers.live_curves({"loss": ["loss"]})(history)"""
 # An explorer whose redraw, like the cell after it, lasts until the test makes a file.
 HELD = """import os, time
+from capkit import explorers
 from capkit.explorers.explorer import Explorer, Scene, slider
 from capkit.plots.style import panels
 
@@ -166,28 +112,132 @@ def wait_for(file):
     while not os.path.exists(file):
         time.sleep(0.05)
 
-figure, _ = panels(2)
-Explorer(Scene(figure, lambda x: x and wait_for("drawn")), x=slider("x", 0, 0, 1))"""
+scene = Scene(panels(2)[0], lambda x: x and wait_for("drawn"), slow=True)
+Explorer(scene, x=slider("x", 0, 0, 1))"""
 
 
-def test_an_explorer_says_that_it_waits_for_cells_but_not_for_itself(lab, page, tmp_path):
-    expect.set_options(timeout=PATIENCE)
-    page.goto(lab("03", HELD, 'wait_for("run")', 'print("The", "end.")', alone=True))
-    page.get_by_text("| Idle").wait_for()
-    command(page, "Run", "runmenu:run-all")
+def test_a_slider_waits_for_cells_moves_its_picture_and_is_kept_on_reopening(
+    run_cells, server, page
+):
+    file = run_cells(HELD, 'wait_for("run")', CURVES, END)
     live, still = page.locator("[class*=capkit-live]"), page.locator("img[alt*=' = ']")
-    banner = "getComputedStyle(document.querySelector('[class*=capkit-live]'), '::after')"
+    notes = page.get_by_text("To get its sliders").locator("visible=true")
+    style = "getComputedStyle(document.querySelector('[class*=capkit-live]'), '::{}')".format
+    waiting, stale = style("after"), style("before")
 
     live.locator(".noUi-handle").press("ArrowRight")
-    page.wait_for_function(f"{banner}.content.includes({WAITING!r}) && {banner}.opacity == 1")
-    page.screenshot(path=tmp_path / "waiting.png")
-
-    (tmp_path / "lessons/run").touch()
+    page.wait_for_function(f"{waiting}.content.includes({WAITING!r}) && {waiting}.opacity == 1")
+    before = live.locator(".widget-image").get_attribute("src")
+    file.with_name("run").touch()
     page.get_by_text("The end.").wait_for()
-    page.wait_for_function(f"{banner}.content == 'none'")
-    indicator = page.locator(".jp-Notebook-ExecutionIndicator")
-    expect(indicator).to_have_attribute("data-status", "busy")  # with the redraw
-    assert page.evaluate(f"{banner}.content") == "none"
-
-    (tmp_path / "lessons/drawn").touch()
+    page.wait_for_function(f"{waiting}.content == 'none' && {stale}.content.includes('Out of')")
+    file.with_name("drawn").touch()
     expect(still).to_have_attribute("alt", "x = 0.1")  # the move was not lost
+    page.wait_for_function(f"{stale}.content == 'none'")
+    expect(live.locator(".widget-image")).not_to_have_attribute("src", before)
+    expect(still).to_be_hidden()
+    assert page.locator('[data-mime-type="application/vnd.jupyter.stderr"]').count() == 0
+
+    save(page)
+    command(page, "Kernel", "kernelmenu:restart")
+    with page.expect_response(re.compile("/restart")):
+        page.locator(".jp-Dialog .jp-mod-accept").click()
+    expect(notes).to_have_count(1)  # a dead slider gives way at once
+    page.goto(server(file.name))
+    page.get_by_text("| Idle").wait_for()
+    widget = page.locator(".jp-OutputArea-child:has(+ * [class^=capkit-still]) > :last-child")
+    expect(widget).to_have_count(1)
+    expect(widget).not_to_contain_text("Loading widget")
+    expect(widget).to_be_hidden()
+    expect(page.get_by_alt_text("x = 0.1")).to_be_visible()
+    expect(page.locator(".jp-OutputArea").nth(2).locator("img")).to_be_visible()  # the curves
+
+
+def save(page):
+    with page.expect_response(lambda r: r.request.method == "PUT" and ".ipynb" in r.url):
+        command(page, "File", "docmanager:save")
+
+
+ATLAS = """import capkit
+run = capkit.open_run({folder!r})
+capkit.explorers.atlas({{"<img src=x> one": run, "two": run}})"""
+PLAYGROUND = 'capkit.explorers.playground(capkit.load("simulated", n=60), preset="smoke")'
+
+
+def test_the_atlas_and_the_playground_answer_from_the_kernel(run_cells, page, quick, tmp_path):
+    run, errors = quick("cap-wae", size=64, out=tmp_path / "run"), []
+    page.on("pageerror", lambda error: errors.append(error))
+    page.on("console", lambda said: said.type == "error" and errors.append(said.text))
+    file = run_cells(ATLAS.format(folder=str(run.folder)), PLAYGROUND, END)
+    page.get_by_text("The end.").wait_for()
+    use_the_atlas(page, run)
+    use_the_playground(page)
+
+    save(page)
+    assert "image/jpeg" not in file.read_text(encoding="utf-8")
+    command(page, "Kernel", "kernelmenu:restart")
+    page.locator(".jp-Dialog .jp-mod-accept").click()
+    for still in page.locator("[class^=capkit-still] img").all():
+        expect(still).to_be_visible()
+    expect(page.locator(".capkit").locator("visible=true")).to_have_count(0)
+    assert not errors
+
+
+def use_the_atlas(page, run):
+    atlas, still = page.locator(".atlas"), page.locator("[class^=capkit-still] img").first
+    frame, answer = atlas.locator(".atlas-frame").first, atlas.locator(".atlas-answer").first
+    assert atlas.locator(".atlas-title").first.inner_text() == "<img src=x> one"
+    for key in ("ArrowRight", "ArrowLeft", "PageDown"):
+        frame.press(key)
+        name = atlas.locator(".atlas-heading strong").inner_text()
+        (path,) = [path for path in run.table["path"] if path.endswith(name)]
+        chances = np.float64(answer.locator(".atlas-chance").all_inner_texts())
+        expected = run.predict([path]).filter(regex=r"^dr_p\d").iloc[0]
+        np.testing.assert_allclose(chances, expected, atol=0.0051)
+
+        sigma = run.method.sigma(run.outputs([path]))[0]
+        widths = re.findall(r"σ. ([\d.]+)", answer.locator(".atlas-widths").inner_text())
+        np.testing.assert_allclose(np.float64(widths), sigma, atol=0.0051)
+        grade = torch.tensor(run.table.set_index("path").loc[path, "dr"])
+        marks = answer.locator("b").evaluate_all("all => all.map(b => parseFloat(b.style.left))")
+        np.testing.assert_allclose(marks, 100 * capkit.soft_labels(grade, *sigma, 5), atol=0.1)
+
+        photograph, rebuilt = atlas.locator(".atlas-photograph img"), answer.locator("img")
+        for picture, source in ((photograph, run.pixels), (rebuilt, run.reconstruct)):
+            encoded = b64decode(picture.get_attribute("src").partition(",")[2])
+            pixels = np.asarray(Image.open(io.BytesIO(encoded)), float)
+            errors = np.abs(source(run.table["path"]) - pixels).mean((1, 2, 3))
+            assert errors[run.table["path"] == path] < 2  # JPEG changes it a little
+            assert picture is rebuilt or run.table["path"].iloc[errors.argmin()] == path
+
+    atlas.get_by_label("Draws from the prior").check()
+    atlas.get_by_label("Colour").select_option("lean")
+    atlas.get_by_role("radio", name="t-SNE").check()
+    expect(still).to_have_attribute("alt", "view = tsne, colour = lean, prior = True")
+    expect(atlas.locator(".atlas-caption")).to_have_text(["t-SNE"] * 2)
+
+
+def use_the_playground(page):
+    playground, still = page.locator(".playground"), page.locator("[class^=capkit-still] img").last
+    play, step, reset = playground.locator("button").all()
+
+    def readings():
+        expect(playground).not_to_have_attribute("aria-busy", "true")
+        cells = playground.locator("[role=cell]").all_inner_texts()
+        return cells[1::3], cells[2::3]
+
+    settled, _ = readings()
+    reset.click()
+    step.click()
+    paused, _ = readings()
+    playground.get_by_role("radio", name="KL").check()
+    now, before = readings()
+    assert now[0] == "1" and now != before == paused and play.inner_text() == "Play"
+    expect(still).to_have_attribute("alt", re.compile("^prior = kl"))
+
+    playground.get_by_role("radio", name="AGGD").check()
+    play.click()
+    playground.get_by_role("checkbox", name="MAOC").uncheck()  # in mid-run
+    now, before = readings()
+    assert now != before == settled
+    expect(still).to_have_attribute("alt", re.compile("^prior = aggd.*maoc = False"))

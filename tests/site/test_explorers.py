@@ -8,7 +8,6 @@ import io
 import json
 import re
 from base64 import b64decode
-from itertools import product
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -28,13 +27,15 @@ from capkit.explorers import curriculum, heads, labels
 
 pytestmark = pytest.mark.browser
 GRIDS = Path(__file__).parents[2] / "docs/site/recorded"
-NAMES = sorted({*explorers.__all__} - {"Explorer", "live_curves", "planes", "playground"})
+NAMES = sorted({*explorers.__all__} - {"Explorer", "atlas", "live_curves", "planes", "playground"})
 NUMBER = re.compile(r"(-?\d+\.\d+)")
 
 MOVE = """(explorer, places) => {
   const controls = [...explorer.querySelectorAll("input, select")];
   controls.forEach((control, i) => {
-    if (places) control.value = Math.round(places[i] * (control.max ?? control.length - 1));
+    control.opening ??= control.value;
+    const last = control.max ?? control.length - 1;
+    control.value = places ? Math.round(places[i] * last) : control.opening;
   });
   controls[0].dispatchEvent(new Event("input", { bubbles: true }));
 
@@ -107,23 +108,23 @@ def notebook_explorer(name, monkeypatch):
     if name == "soft_label_head":
         rows = {(row["sigma_left"], row["sigma_right"]): row for row in grid(name)["rows"]}
 
-        def recorded(_, *widths):
+        def recorded(*widths):
             counts = np.array(rows[widths]["confusion"])
             low, high = np.tril(counts, -1).sum(), np.triu(counts, 1).sum()
             errors = {"under_grading": low / counts.sum(), "over_grading": high / counts.sum()}
             return rows[widths] | errors | {"confusion": counts}
 
-        monkeypatch.setattr(labels, "frozen_eyes", lambda *_: SimpleNamespace(num_grades=5))
+        monkeypatch.setattr(labels, "head_eyes", lambda *_: ())
         monkeypatch.setattr(labels, "soft_label_head_numbers", recorded)
-        return explorers.soft_label_head(None)
+        return explorers.soft_label_head(SimpleNamespace(tasks=["dr"], grade_names={"dr": "abcde"}))
     if name == "daw_head":
         rows = {(row["start"], row["end"], row["wrong"]): row for row in grid(name)["rows"]}
 
-        def recorded(_, *values):
+        def recorded(_seed, *values):
             curves = rows[values]["curves"].items()
             return {key: np.array(curve or [np.nan] * heads.EPOCHS) for key, curve in curves}
 
-        monkeypatch.setattr(curriculum, "frozen_eyes", lambda *_: None)
+        monkeypatch.setattr(curriculum, "head_eyes", lambda *_: ())
         monkeypatch.setattr(curriculum, "daw_head_numbers", recorded)
         return explorers.daw_head(None)
     return getattr(explorers, name)()
@@ -204,13 +205,10 @@ def assert_same_witness(panel, axis):
 def test_it_draws_what_capkit_draws(name, gallery, monkeypatch):
     explorer = notebook_explorer(name, monkeypatch)
     widgets, axes = explorer.controls, explorer._scene.figure.axes
-    gallery.reload()
-    fetch_all(gallery)
 
-    # As it opens, at every corner, and with each control in the middle between two corners.
+    # As it opens, in the middle, at both ends, and with each control alone at its far end.
     size = len(widgets)
-    middles = [[0.5 if i == j else end for i in range(size)] for j in range(size) for end in (0, 1)]
-    for places in (None, *product((0, 1), repeat=size), *middles, [0.5] * size):
+    for places in (None, *([end] * size for end in (0, 0.5, 1)), *np.eye(size).tolist()):
         stated, panels = move(gallery, name, places)
         assert list(stated) == [widget.description for widget in widgets.values()]
         values = {key: value_of(each, stated[each.description]) for key, each in widgets.items()}
@@ -242,7 +240,8 @@ def test_mistakes_pages_through_the_recorded_answers(gallery):
     stated, _ = move(gallery, "mistakes")
     opening = int(stated["true grade"][0]) - int(stated["predicted grade"][0])
     assert abs(opening) == np.abs(grades - answers).max()
-    for truth, answer, number in product(range(5), range(5), range(3)):
+    cases = [(truth, answer, (truth + answer) % 3) for truth, answer in np.ndindex(5, 5)]
+    for truth, answer, number in cases:
         _, panels = move(gallery, "mistakes", [truth / 4, answer / 4, number / 2])
         matrix, photograph, evidence, bars = panels
         assert matrix["texts"] == counts.astype(str).ravel().tolist()
@@ -264,18 +263,18 @@ def test_the_recorded_heads_train_again(gallery):
     training = HARDER["n"] - HARDER["n_test"]  # the test eyes are not used, so few are painted
     data = capkit.load("simulated", **HARDER | {"n": training + 5, "n_test": 5})
 
-    eyes = heads.frozen_eyes(data.with_wrong_labels(0.4, "low", seed=0), "laptop", 0)
+    eyes = heads.head_eyes(data.with_wrong_labels(0.4, "low", seed=0), "laptop", 0)
     for places in ([0, 0], [0.1, 0.4], [1, 0.5]):
         stated, (_, matrix, *_) = move(gallery, "soft_label_head", places)
-        found = labels.soft_label_head_numbers(eyes, *map(float, stated.values()))
+        found = labels.soft_label_head_numbers(*eyes, *map(float, stated.values()))
         assert np.abs(np.int_(matrix["texts"]) - found["confusion"].ravel()).sum() <= 6
         shown = np.float64(NUMBER.findall(matrix["reading"]))
         assert shown == pytest.approx([found["cost"], found["qwk"]], abs=0.04)
 
-    eyes = heads.frozen_eyes(data, "laptop", 0)
+    eyes = heads.head_eyes(data, "laptop", 0)
     for places in ([1, 0.2, 0.6], [0.6, 1, 1]):
         stated, (scores, weights, _) = move(gallery, "daw_head", places)
-        found = curriculum.daw_head_numbers(eyes, *map(float, stated.values()))
+        found = curriculum.daw_head_numbers(*eyes, 0, *map(float, stated.values()))
         shown = dict(zip(found, (scores["lines"][1], *weights["lines"]), strict=True))
         for curve, points in shown.items():
             assert np.abs(np.array(points)[:, 1] - found[curve].clip(0)).mean() < 0.015

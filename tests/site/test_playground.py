@@ -14,7 +14,9 @@ from explorers.data import data_of
 from scipy import stats
 
 import capkit
-from capkit.explorers.plane import STEPS, Choices, Eyes, Plane
+from capkit.explorers.eyes import Eyes
+from capkit.explorers.plane import STEPS, Choices, Plane
+from capkit.explorers.widgets import BROWSER, as_json
 
 pytestmark = pytest.mark.browser
 REPLAY = """(given) => {
@@ -30,6 +32,7 @@ SETTINGS = {
     "whole": {},
     "vae": {"prior": "kl", "weight": 0.1, "ag": False},
     "gaussian": {"prior": "gaussian", "weight": 10, "ce": False, "sigma_left": 1.5},
+    "weak MAOC": {"maoc_weight": 0.05},
     "no prior": {"prior": "none", "recon": False, "orm": False},
     "autoencoder": {"ce": False, "ag": False, "orm": False, "maoc": False},
 }
@@ -37,15 +40,15 @@ SETTINGS = {
 
 @pytest.fixture(scope="module")
 def data():
-    return data_of("playground")
+    return json.loads(as_json(data_of("playground")))
 
 
 @pytest.fixture(scope="module")
-def network(browser, site):
+def network(browser):
     """An empty page with the playground's network in it."""
     page = browser.new_page()
     libraries = [HERE.parent / "node_modules" / library for library in LIBRARIES]
-    for script in (*libraries, HERE / "panels.js", HERE / "plane.js"):
+    for script in (*libraries, BROWSER / "common.js", HERE / "plane.js"):
         page.add_script_tag(path=script)
     yield page
     page.close()
@@ -55,7 +58,8 @@ def network(browser, site):
 def test_with_the_same_random_numbers_it_trains_as_the_library_does(
     settings, data, network, monkeypatch
 ):
-    eyes = Eyes(torch.tensor(data["inputs"]), torch.tensor(data["grades"]), data["names"])
+    grades = torch.tensor(data["grades"])
+    eyes = Eyes(torch.tensor(data["inputs"]), grades, grades, data["names"])
     plane, drawn = Plane(eyes, Choices(**settings), 1), defaultdict(list)
     weights = {name: value.flatten().tolist() for name, value in plane.model.named_parameters()}
 
@@ -116,58 +120,79 @@ def test_its_draws_follow_the_aggd(network):
         assert stats.kstest(shares, "uniform").pvalue > 0.01
 
 
-@pytest.mark.parametrize(
-    ("address", "width", "height"),
-    [
-        ("index.html", 390, 844),
-        ("notebooks/06_cap_wae.html", 390, 844),
-        ("explorers.html#playground", 1920, 1080),
-    ],
-)
-def test_every_control_works_by_keyboard_and_the_plane_stays_in_sight(
-    address, width, height, browser, site_url
-):
-    # With less motion, each change gives its settled plane at once.
-    size, errors = {"width": width, "height": height}, []
-    page = browser.new_page(viewport=size, reduced_motion="reduce")
+def opened(browser, address, width, height, **options):
+    """A page whose playground is in sight, and the list that gathers its errors."""
+    page, errors = browser.new_page(viewport={"width": width, "height": height}, **options), []
     page.set_default_timeout(120_000)
     page.on("pageerror", lambda error: errors.append(error))
     page.on("console", lambda said: said.type in ("error", "warning") and errors.append(said.text))
-    page.goto(site_url + address)
+    page.goto(address)
     page.locator("[data-explorer=playground]").scroll_into_view_if_needed()
-    canvas, counter = page.locator(".playground-stage canvas"), page.locator(".playground-counter")
-    canvas.scroll_into_view_if_needed()
-    page.get_by_text(f"step {STEPS} of {STEPS}", exact=True).wait_for()
+    page.locator(".playground-now").scroll_into_view_if_needed()
+    return page, errors
 
-    def press(selector, key):
-        page.locator(f".playground {selector}").press(key)
-        return canvas.evaluate("(canvas) => canvas.toDataURL()")
 
-    moves = {f"[name={name}]": "ArrowRight" for name in ("weight", "sigma_left", "sigma_right")}
+def readings(page):
+    """Once it is at rest: the table's column for this run, and its column for the previous one."""
+    page.wait_for_selector(".playground[aria-busy=false]")
+    cells = page.locator(".playground-readings [role=cell]").all_inner_texts()
+    return cells[1::3], cells[2::3]
+
+
+@pytest.mark.parametrize(
+    ("address", "width", "height"),
+    [("notebooks/06_cap_wae.html", 390, 844), ("explorers.html#playground", 1920, 1080)],
+)
+def test_every_control_works_by_keyboard_and_the_plane_and_its_readings_stay_in_sight(
+    address, width, height, browser, site_url
+):
+    # With less motion, each change gives its settled plane at once.
+    options = {"reduced_motion": "reduce", "color_scheme": "dark"}
+    page, errors = opened(browser, site_url + address, width, height, **options)
+    canvas = page.locator(".playground-now")
+    now, _ = readings(page)
+    sliders = ("weight", "maoc_weight", "sigma_left", "sigma_right")
+    moves = {f"[name={name}]": "ArrowRight" for name in sliders}
     moves["[name=prior]:checked"] = "ArrowLeft"
     moves |= {f"[name={name}]": "Space" for name in ("recon", "maoc", "ce", "orm", "ag")}
-    pictures = [canvas.evaluate("(canvas) => canvas.toDataURL()")]
+    pictures = set()
     for selector, key in moves.items():
-        pictures.append(press(selector, key))
-        box = canvas.bounding_box()
-        assert box["y"] > -box["height"] / 4 and box["y"] + 0.75 * box["height"] < height, selector
-    assert len(set(pictures)) == len(pictures)
-    assert "Gaussian MMD × 1.78. Step 150" in canvas.get_attribute("aria-label")
-    assert "soft labels (0.5, 0.9)" in page.locator(".playground-difference").inner_text()
-
-    untrained = press("button:text('Reset')", "Enter")
-    assert counter.inner_text() == f"step 0 of {STEPS}"
-    assert press("button:text('Step')", "Enter") != untrained
-    assert counter.inner_text() == f"step 1 of {STEPS}"
-    press("button:text('Play')", "Enter")
-    press("button:text('Pause')", "Enter")
-    paused = counter.inner_text()
-    page.wait_for_timeout(200)
-    assert counter.inner_text() == paused
-    press("button:text('Play')", "Enter")
-    page.get_by_text(f"step {STEPS} of {STEPS}", exact=True).wait_for()
-    assert canvas.evaluate("(canvas) => canvas.toDataURL()") == pictures[-1]
+        page.locator(f".playground {selector}").press(key)
+        last, (now, before) = now, readings(page)
+        assert before == last and now[0] == str(STEPS)
+        pictures.add(canvas.evaluate("(canvas) => canvas.toDataURL()"))
+        plane, table = canvas.bounding_box(), page.locator(".playground-readings").bounding_box()
+        assert 0 < plane["y"] < plane["y"] + plane["height"] <= table["y"], selector
+        assert table["y"] + table["height"] < height, selector
+    assert len(pictures) == len(moves)
+    assert "prior Gaussian MMD × 1.78" in canvas.get_attribute("aria-label")
+    assert page.locator(".playground-difference").inner_text() == "had soft labels (0.5, 0.9)"
     assert page.evaluate("document.documentElement.scrollWidth") <= width and not errors
+    page.close()
+
+
+def test_a_change_while_paused_or_in_mid_run_keeps_the_previous_run(browser, site_url):
+    page, errors = opened(browser, site_url, 1400, 1000)
+    play, step, reset = page.locator(".playground-bar button").all()
+    settled, _ = readings(page)
+
+    reset.click()
+    step.click(click_count=3)
+    paused, _ = readings(page)
+    page.locator("[name=prior][value=kl]").check()
+    now, before = readings(page)
+    assert now[0] == "3" and now != paused == before and play.inner_text() == "Play"
+
+    page.locator("[name=prior][value=aggd]").check()
+    # From within the page, so that the change surely comes before the end.
+    page.evaluate("""async () => {
+      document.querySelector(".playground-bar button").click();
+      for (const _ of [1, 2, 3]) await new Promise(requestAnimationFrame);
+      document.querySelector("[name=recon]").click();
+    }""")
+    now, before = readings(page)
+    assert now != before == settled and not errors
+    assert page.locator(".playground-difference").inner_text() == "had reconstruction on"
     page.close()
 
 

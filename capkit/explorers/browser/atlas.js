@@ -9,7 +9,7 @@ const COLOURINGS = {
   lean: ["lean of the soft label", "σr is the soft label’s width towards higher grades, and σℓ towards lower ones. The two end grades use only one of them."],
 };
 const GROUPS = { all: "all", train: "training", held: "held out" };
-const SPLITS = { train: "training image", validation: "validation image", test: "test image", held: "held-out image" };
+const SPLITS = { train: "training set", validation: "validation set", test: "test set", held: "held out" };
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 const UNKNOWN = "#a0a0a0";
 const REACH = 28; // in pixels: how near to a dot the pointer must be
@@ -25,7 +25,7 @@ function show(element, data, ask) {
   const row = add(stage, "div", "atlas-maps");
   const keys = add(stage, "div", "atlas-keys");
   const card = eyeCard(add(body, "div", "atlas-card"), data, ask);
-  const hint = add(root, "p", "capkit-note atlas-hint", { role: "status" });
+  const hint = add(body, "p", "capkit-note atlas-hint", { role: "status" });
   const maps = data.shown.map(addMap);
   const current = () => state.pointed ?? state.kept;
 
@@ -148,9 +148,11 @@ function show(element, data, ask) {
     prior.disabled = state.view !== "pca";
     drawKeys();
     const keyboard = "The arrow keys move between the dots too.";
+    const ticks = maps.some(({ model }) => model.colourings.grade) ? "A tick marks the true grade." : "";
+    const crosses = state.prior && state.view === "pca" ? "Orange crosses are draws from the prior." : "";
     const marks = hasBothGroups ? "Large dots are held-out images, and small ones are training images." : "";
     const warning = state.view === "tsne" ? "t-SNE keeps neighbours together, but its distances and cluster sizes mean little." : "";
-    hint.textContent = [COLOURINGS[state.colour][1], warning, marks, keyboard].filter(Boolean).join(" ");
+    hint.textContent = [COLOURINGS[state.colour][1], warning, crosses, marks, ticks, keyboard].filter(Boolean).join(" ");
   }
 
   // One key for each distinct scale. A click on an entry shows only its dots.
@@ -212,11 +214,11 @@ function layOut(map, { view, colour, prior, group, level }) {
       (group === "all" || (group === "train") === (model.splits[eye] === "train")) &&
       (level === null || !colouring || colouring.levels[eye] === level),
   );
-  const lines = [view === "pca" ? `These two components hold ${percent(model.explained)} of the variance.` : "t-SNE"];
+  const lines = [view === "pca" ? `PCA, with ${percent(model.explained)} of the variance` : "t-SNE"];
   if (!model.points[view]) lines[0] = "Computing t-SNE… This is still PCA.";
-  if (view === "pca" && prior) lines.push(draws.length ? "Crosses are draws from the prior." : "This model has no prior.");
+  if (view === "pca" && prior && !draws.length) lines.push("This model has no prior.");
   if (!colouring) lines.push("This model has no soft labels.");
-  map.caption.textContent = lines.join(" ");
+  map.caption.textContent = lines.join("\n");
   const help = "The arrow keys move between images, and Enter keeps one.";
   map.frame.setAttribute("aria-label", `The latent space of ${model.title}, with ${map.visible.length} images. ${help}`);
   return points.map(place);
@@ -300,8 +302,7 @@ function eyeCard(card, data, ask) {
       if (label) add(track, "b").style.left = `${100 * label[grade]}%`;
       write(table, "span", "atlas-chance", chances[grade].toFixed(2));
     });
-    const widths = sigma && `${label ? "┃ soft label" : "Soft label"}: σℓ ${sigma[0].toFixed(2)}, σr ${sigma[1].toFixed(2)}`;
-    write(box, "div", "atlas-widths", [truth >= 0 && "✓ true grade", widths].filter(Boolean).join("\u2003"));
+    if (sigma) write(box, "div", "atlas-widths", `${label ? "┃ " : ""}soft label: σℓ ${sigma[0].toFixed(2)}, σr ${sigma[1].toFixed(2)}`);
     if (!model.decodes) return;
     const rebuilt = add(box, "div", "atlas-rebuilt");
     figures.set(`${eye}/${number}`, add(rebuilt, "figure"));
