@@ -17,7 +17,7 @@ import typer
 import capkit
 from capkit.course.lessons import copy_lessons, find_lesson, lessons
 from capkit.utils.messages import memory_advice, unknown_name
-from capkit.utils.storage import lessons_folder
+from capkit.utils.storage import lessons_folder, replacing
 
 WORDS = {"true": "true", "false": "false", "none": "null"}
 OFFER_NONE = ("augment", "distance")  # as one of their choices
@@ -95,8 +95,7 @@ def train(
         for split in run.scores.index.unique("split"):
             table = capkit.compare([run], split, list(run.scores.columns)).droplevel("run")
             typer.echo(f"\n{table.T.rename_axis(index=None, columns=split).to_string()}")
-        for note in run.notes:
-            typer.echo(note)
+        typer.echo("\n".join(run.notes))
 
 
 @app.command()
@@ -108,11 +107,11 @@ def study(
     data: Annotated[list[str] | None, typer.Option(help=f"{DATA_HELP} May be repeated.")] = None,
     loading: Loading = None,
     preset: Annotated[str, typer.Option(help="smoke, laptop or paper.")] = "laptop",
-    seeds: Annotated[int | None, typer.Option(help="How many, from seed 0; usually 3.")] = None,
+    seeds: Annotated[int, typer.Option(help="How many, from seed 0.")] = 3,
     folds: Annotated[int | None, typer.Option(help="Cross-validate in this many folds.")] = None,
     repeated: Annotated[
-        bool | None, typer.Option("--repeated", help="Each seed deals the folds afresh.")
-    ] = None,
+        bool, typer.Option("--repeated", help="Each seed deals the folds afresh.")
+    ] = False,
     external: Annotated[
         list[str] | None, typer.Option(help="Another data set for every run to grade.")
     ] = None,
@@ -120,8 +119,8 @@ def study(
         str | None, typer.Option(help="The recipe to compare the others with; usually the first.")
     ] = None,
     keep_weights: Annotated[
-        bool | None, typer.Option("--keep-weights/--drop-weights", help="Once a run is scored.")
-    ] = None,
+        bool, typer.Option("--keep-weights/--drop-weights", help="Once a run is scored.")
+    ] = True,
     settings: Annotated[
         list[str] | None,
         typer.Option("--set", metavar="KEY=VALUE", help="For every recipe; may be repeated."),
@@ -154,7 +153,7 @@ def _check_baseline(against: str, recipes: str | list[str]) -> None:
     from capkit.studies.plan import labelled
 
     if isinstance(recipes, str) and recipes in STUDIES:
-        recipes = STUDIES[recipes].recipes
+        recipes = STUDIES[recipes][0]
     labels = [label for label, *_ in labelled(recipes, "recipes")]
     if against not in labels:
         raise unknown_name("recipe for --against", against, labels)
@@ -163,27 +162,35 @@ def _check_baseline(against: str, recipes: str | list[str]) -> None:
 @app.command()
 def predict(
     run: Annotated[Path, typer.Argument(help="A run folder.")],
-    images: Annotated[list[Path], typer.Argument(help="Folders or files of photographs.")],
+    images: Annotated[list[Path], typer.Argument(help="Folders, photographs, or one table.")],
     out: Annotated[Path, typer.Option(help="The CSV file to write.")],
+    column: Annotated[str | None, typer.Option(help="A table's column of photographs.")] = None,
+    replace: Annotated[bool, typer.Option("--replace", help="Write over an earlier file.")] = False,
 ) -> None:
     """Grade photographs. The exit status is 1 if any could not be read; the rest are graded."""
     from capkit.data.photographs import find_photographs
-    from capkit.runs.export import check_target, write_predictions
+    from capkit.utils.spreadsheets import write_csv
 
     with _one_message():
         grader = capkit.open_run(run)
+        if out.exists() and (not replace or out.resolve() in map(Path.resolve, images)):
+            advice = "." if replace else ", or pass --replace."
+            raise FileExistsError(f"{out} exists, and may hold your work. Choose another{advice}")
+        out.parent.mkdir(parents=True, exist_ok=True)
         # One absent file among several gets its row, like any other that cannot be read.
-        parts = [find_photographs(p) if p.is_dir() or len(images) == 1 else [p] for p in images]
-        check_target(out)
-        table = grader.predict([path for part in parts for path in part])
-        write_predictions(table, grader.grade_names, out)
-    unread = int((table["error"] != "").sum()) if "error" in table else 0
-    marked = int((table["warning"] != "").sum()) if "warning" in table else 0
+        several = [one for p in images for one in (find_photographs(p) if p.is_dir() else [p])]
+        table = grader.predict(several if len(images) > 1 else images[0], column=column)
+        table = table.assign(**{name: table.get(name, "") for name in ("warning", "error")})
+        with replacing(out) as draft:
+            write_csv(
+                table.round(dict.fromkeys(table.filter(regex=r"^(dr|dme)_p-?\d+$"), 6)), draft
+            )
+    graded, marked = table[next(iter(grader.grade_names))].count(), (table["warning"] != "").sum()
     typer.echo(
-        f"Graded {len(table) - unread} of {len(table)} photographs into {out}, "
-        f"{marked} with a warning. Not for diagnosis."
+        f"Graded {graded} of {len(table)} photographs into {out}. There is a warning on {marked}. "
+        "Not for diagnosis."
     )
-    raise typer.Exit(1 if unread else 0)
+    raise typer.Exit(1 if (table["error"] != "").any() else 0)
 
 
 @app.command()

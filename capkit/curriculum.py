@@ -8,8 +8,10 @@ from capkit import upgrade
 from capkit.checks import check_choice
 from capkit.method import Method, Setup, Tensors
 from capkit.objectives import DawLoss, SoftLabelLoss, focal_loss, gce_loss
+from capkit.objectives.daw import GAMMA_END, GAMMA_START
 from capkit.objectives.tensors import MISSING
 
+GAMMA_FRACTION = 0.8  # γ falls for 400 of the paper's 500 epochs
 Loss = str | Callable[[Tensor, Tensor], Tensor]  # a name, or a function of logits and grades
 
 
@@ -26,9 +28,9 @@ class Curriculum(Method):
         self,
         setup: Setup,
         loss: Loss,
-        gamma_start: float = 1.0,
-        gamma_end: float = 0.15,
-        gamma_fraction: float = 0.8,
+        gamma_start: float = GAMMA_START,
+        gamma_end: float = GAMMA_END,
+        gamma_fraction: float = GAMMA_FRACTION,
     ) -> None:
         super().__init__(setup)
         for task in setup.tasks:
@@ -36,7 +38,7 @@ class Curriculum(Method):
                 raise ValueError(f"torch cannot call a layer {task!r}, so rename that task.")
         if not 0 <= gamma_fraction <= 1:
             raise ValueError(f"gamma_fraction must be from 0 to 1, not {gamma_fraction}.")
-        if loss != "daw" and (gamma_start, gamma_end) != (1.0, 0.15):
+        if loss != "daw" and (gamma_start, gamma_end) != (GAMMA_START, GAMMA_END):
             raise ValueError('gamma_start and gamma_end need loss="daw".')
         named: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
             "ce": cross_entropy,

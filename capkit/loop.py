@@ -17,6 +17,7 @@ from tqdm import tqdm
 from capkit.checks import as_inputs, as_loader, as_tasks, is_batch_norm, weight_of
 from capkit.method import Method, Tensors, joined
 from capkit.objectives.tensors import MISSING, to_float32
+from capkit.qwk import quadratic_kappa
 from capkit.schedule import History, Hyperparameters, learning_rate, merit
 
 Loader = Any  # batches of (inputs, grades)
@@ -206,7 +207,7 @@ class Trainer:
                 raise self.diverged(f"A probability for {task}")
             graded = grades[task] != MISSING
             p, truth = probabilities[graded].cpu().double(), grades[task][graded].cpu()
-            qwks.append(quadratic_kappa(truth, p.argmax(1)))
+            qwks.append(quadratic_kappa(truth.double(), p.argmax(1).double(), p.new_ones(len(p))))
             nlls.append(-p.gather(1, truth[:, None]).clamp(1e-12).log().mean())
             row[f"val_{task}_qwk"] = float(qwks[-1])
             row[f"val_{task}_accuracy"] = float((p.argmax(1) == truth).double().mean())
@@ -226,10 +227,3 @@ class Trainer:
     def diverged(self, what: str, advice: str = "") -> FloatingPointError:
         advice = advice or "Try a lower lr, on a new model and encoder: these weights are spoilt."
         return FloatingPointError(f"{what} is not finite in epoch {self.epoch}. {advice}")
-
-
-def quadratic_kappa(truth: Tensor, predicted: Tensor) -> Tensor:
-    """QWK: 1 − the squared error, as a share of what it would be with the answers shuffled."""
-    n, y, p = len(truth), truth.double(), predicted.double()
-    by_chance = n * y.square().sum() + n * p.square().sum() - 2 * y.sum() * p.sum()
-    return 1 - n * (y - p).square().sum() / by_chance

@@ -12,8 +12,7 @@ from typer.testing import CliRunner
 import capkit
 from capkit.cli import _parse, app
 from capkit.course.lessons import lessons
-from capkit.runs.checks import declared
-from capkit.runs.config import Settings
+from capkit.runs.settings import Settings, declared
 from capkit.zoo.recipes import RECIPES
 
 

@@ -17,7 +17,7 @@ MODULES = {
     ".".join(file.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): file
     for file in sorted(PACKAGE.rglob("*.py"))
 }
-KIT = ["objectives", "upgrade", "checks", "decoder", "method", "schedule", "loop"]
+KIT = ["objectives", "qwk", "upgrade", "checks", "decoder", "method", "schedule", "loop"]
 KIT += ["cap_wae", "curriculum", "classifier", "detach"]
 # Each may import only those before it.
 LAYERS = [
@@ -64,8 +64,7 @@ def test_every_public_name_has_a_docstring_and_is_on_the_sites_reference():
 
 
 def test_every_recipe_is_in_the_manual_and_every_setting_in_trains_docstring():
-    from capkit.runs.checks import declared
-    from capkit.runs.config import Settings
+    from capkit.runs.settings import Settings, declared
     from capkit.zoo.recipes import RECIPES
 
     page = (PACKAGE.parent / "docs" / "reference.md").read_text(encoding="utf-8")

@@ -1,22 +1,14 @@
 """Class-activation maps: where in a photograph a grade's evidence lies."""
 
-from contextlib import ExitStack
-from threading import get_ident
-from typing import Any
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from capkit.zoo.encoders import Encoder, is_map
+from capkit.zoo.encoders import is_map, tapped
 
 
 def activation_maps(
-    grader: Any,
-    pixels: Tensor,
-    task: str,
-    grade: int | None,
-    against: Tensor | None,
+    grader: nn.Module, pixels: Tensor, grade: int | None, against: Tensor | None
 ) -> Tensor:
     """Gradient × activation over the feature maps that are pooled, summed over channels.
 
@@ -24,31 +16,16 @@ def activation_maps(
     odds of `grade`, or of each image's predicted grade. The mean activation of the pixels
     `against` is subtracted first.
     """
-    maps: list[Tensor] = []
-    thread = get_ident()  # a server's threads may share one run
-
-    def tapped(_: nn.Module, __: object, stages: list[Tensor]) -> list[Tensor]:
-        if get_ident() != thread:
-            return stages
-        if not all(is_map(stage.shape) for stage in stages):
-            raise ValueError(
-                "Class-activation maps need a convolutional encoder, or pooling='stages'."
-            )
-        # Detached, so that an early stage gets credit only for what is pooled from it.
-        own = [stage.detach().requires_grad_() for stage in stages]
-        maps.extend(own)
-        return own
-
-    with ExitStack() as hooks, torch.enable_grad():
-        for module in grader.modules():
-            if isinstance(module, Encoder):
-                hooks.enter_context(module.tap.register_forward_hook(tapped))
+    with torch.no_grad(), tapped(grader) as healthy:
         if against is not None:
-            with torch.no_grad():
-                grader.outputs(against)
-        usual: list[Tensor | float] = [stage.detach().mean(0) for stage in maps]
-        maps.clear()
-        probabilities = grader.method.probabilities(grader.outputs(pixels))[task]
+            grader(against)
+    usual: list[Tensor | float] = [stage.mean(0) for stages in healthy for stage in stages]
+    # Detached, so that an early stage gets credit only for what is pooled from it.
+    with torch.enable_grad(), tapped(grader, detached=True) as calls:
+        probabilities = grader(pixels)
+        maps = [stage for stages in calls for stage in stages]
+        if not maps or not all(is_map(stage.shape) for stage in maps):
+            raise ValueError("Activation maps need a convolutional encoder, or pooling='stages'.")
         chosen = probabilities.argmax(1) if grade is None else torch.full((len(pixels),), grade)
         asked = functional.one_hot(chosen, probabilities.shape[1])
         inside = (probabilities * asked).sum(1).clamp_min(1e-30).log()

@@ -3,13 +3,9 @@
 docs/own-images.md gives the rules, and docs/evidence.md how they were chosen and what they catch.
 """
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
-from functools import lru_cache
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from threading import get_ident
-from typing import Any
 
 import numpy as np
 import torch
@@ -18,16 +14,15 @@ from torch import Tensor
 from torch.nn import functional
 
 from capkit.data.cache import Photographs, cached_photographs
-from capkit.data.photographs import Pixels, Prepared, brightness
-from capkit.method import Method
-from capkit.utils.storage import cache_folder, replacing
-from capkit.zoo.encoders import Encoder, is_map
+from capkit.data.photographs import VERY_DARK, Pixels, Prepared, brightness
+from capkit.utils.storage import cache_folder, write_picture
 
 BLANK, DARK, BLURRED = "blank", "very dark", "badly blurred"
 SWAPPED = "red and blue look swapped"  # as in an array from OpenCV
 UNFAMILIAR, UNFINISHED = "unlike the training photographs", "the run is unfinished"
+UNGRADABLE = {BLANK, SWAPPED, UNFAMILIAR}  # a dark or blurred retina is still a retina
 
-LEAST_DEVIATION, LEAST_BRIGHTNESS = 1.0, 60.0  # of 255; the second is the audit's too
+LEAST_DEVIATION = 1.0  # of 255
 LEAST_SHARPNESS = 0.25  # an ordinary retina has 0.5
 MOST_BLUE = 1.1  # times the red
 ROUNDING_NOISE = 1.6  # the fine detail that whole-numbered pixels have even when all else is gone
@@ -44,95 +39,77 @@ class Familiar:
     The defaults serve a run that kept nothing.
     """
 
-    least_brightness: float = LEAST_BRIGHTNESS
+    least_brightness: float = VERY_DARK
     least_sharpness: float = LEAST_SHARPNESS
     farthest: float = 0.0  # the distance from the nearest of the centres
+    has_border: bool = False  # whether every picture is a disc with dark corners
     centres: Tensor = field(default_factory=lambda: torch.empty(0))  # (clusters, width), or none
 
     def flaw(self, picture: Prepared, retinas: bool = True) -> str:
         """The first that it has, since a blank or dark picture would pass for the others too."""
         if picture.thumbnail.std((0, 1)).max() < LEAST_DEVIATION:
             return BLANK
-        if brightness(picture.thumbnail) < self.least_brightness:
-            return DARK
         red, _, blue = picture.pixels.mean((0, 1))
-        if retinas and not picture.whole_frame and blue > MOST_BLUE * red:
+        is_dark = brightness(picture.thumbnail) < self.least_brightness
+        if self.has_border and not _has_border(picture.pixels):
+            return UNFAMILIAR
+        if retinas and not (picture.whole_frame or is_dark) and blue > MOST_BLUE * red:
             return SWAPPED
+        if is_dark:
+            return DARK
         return BLURRED if sharpness(picture.pixels) < self.least_sharpness else ""
 
-    def unfamiliar(self, embeddings: list[Tensor]) -> list[int]:
-        """The rows that lie too far out, among batches from `watching`."""
-        if not len(self.centres):
-            return []
-        far = distances(torch.cat(embeddings), self.centres) > self.farthest
-        return far.nonzero()[:, 0].tolist()
-
     def doubts(
-        self, flaws: dict[int, str], embeddings: list[Tensor], early: bool
-    ) -> dict[int, str]:
-        """For each row of `flaws`, why not to trust its grade. `embeddings` are from `watching`."""
-        far, unfinished = set(self.unfamiliar(embeddings)), UNFINISHED if early else ""
-        return {
-            row: "; ".join(filter(None, (flaw, UNFAMILIAR if row in far else "", unfinished)))
-            for row, flaw in flaws.items()
-        }
+        self, flaws: list[str], embeddings: Tensor | None, early: bool
+    ) -> tuple[list[str], np.ndarray]:
+        """For each picture, why not to trust its grade, and whether it should get none."""
+        far = [False] * len(flaws)
+        if len(self.centres) and embeddings is not None:
+            far = (distances(embeddings, self.centres) > self.farthest).tolist()
+        reasons = [
+            dict.fromkeys(filter(None, (flaw, UNFAMILIAR * is_far, UNFINISHED * early)))
+            for flaw, is_far in zip(flaws, far, strict=True)
+        ]
+        return list(map("; ".join, reasons)), np.array([bool(UNGRADABLE & set(r)) for r in reasons])
+
+    def to_tensors(self) -> tuple[dict[str, Tensor], dict[str, float]]:
+        limits = asdict(self)
+        return {"centres": limits.pop("centres")}, limits
 
 
 def summarise(
-    photographs: Photographs, training: Tensor, embed: Callable[[Photographs, Tensor], list[Tensor]]
+    photographs: Photographs,
+    training: Tensor,
+    embed: Callable[[Photographs, Tensor], Tensor | None],
 ) -> Familiar:
     """Describe a sample of the `training` rows, as the trained network `embed`s them."""
     rows = _spaced(training, SAMPLE)
+    summaries = [photographs.summaries[row] for row in rows.tolist()]
+    few = photographs.pixels(_spaced(rows, 9).tolist())
+    has_border = photographs.crop and not any(each.whole_frame for each in summaries)
     # Pictures that are dark or smooth by nature, as X-rays may be, lower the limits.
-    usual_brightness = np.median([photographs.summaries[row].brightness for row in rows.tolist()])
-    usual_sharpness = np.median([_sharpness(photographs, r) for r in _spaced(rows, 9).tolist()])
-    least_brightness = min(LEAST_BRIGHTNESS, float(usual_brightness) / 2)
-    least_sharpness = min(LEAST_SHARPNESS, float(usual_sharpness) / 2)
-
+    limits = Familiar(
+        min(VERY_DARK, float(np.median([each.brightness for each in summaries])) / 2),
+        min(LEAST_SHARPNESS, float(np.median(list(map(sharpness, few)))) / 2),
+        has_border=has_border and all(map(_has_border, few)),
+    )
     noise = cached_photographs(_noise_pictures(), photographs.size, crop=False)
-    embeddings = embed(photographs, rows) + embed(noise, torch.arange(len(noise)))
-    if sum(map(len, embeddings)) != len(rows) + len(noise):
-        # A user's method may have no encoder of ours, or run it on tiles.
-        return Familiar(least_brightness, least_sharpness)
-    own, foreign = torch.cat(embeddings).split([len(rows), len(noise)])
+    own, foreign = embed(photographs, rows), embed(noise, torch.arange(len(noise)))
+    if own is None or foreign is None:
+        return limits
     centres = _centres(own)
     spread = distances(own, centres).quantile(0.9)
     farthest = SHARE_OF_NOISE * distances(foreign, centres).quantile(0.5)
     farthest = farthest.clamp(FEWEST_SPREADS * spread, MOST_SPREADS * spread)
-    return Familiar(least_brightness, least_sharpness, float(farthest), centres)
+    return replace(limits, farthest=float(farthest), centres=centres)
 
 
-@contextmanager
-def watching(
-    method: Method, last_stage: Callable[[Tensor], Tensor] | None
-) -> Iterator[list[Tensor]]:
-    """Collect, for each batch that `method` grades, the mean of the encoder's last stage.
-
-    The encoder computes it anyway, so this costs no second pass. Of a frozen encoder,
-    `last_stage` takes it from the method's inputs.
-    """
-    embeddings: list[Tensor] = []
-    thread = get_ident()  # a server's threads may share one run
-
-    def from_features(_: object, given: tuple[Tensor]) -> None:
-        if get_ident() == thread and last_stage:
-            embeddings.append(last_stage(given[0]))
-
-    def from_maps(_: object, __: Any, maps: list[Tensor]) -> None:
-        if get_ident() == thread:
-            last = maps[-1].movedim(1, -1) if is_map(maps[-1].shape) else maps[-1]
-            embeddings.append(last.reshape(len(last), -1, last.shape[-1]).mean(1).cpu())
-
-    if last_stage:
-        hooks = [method.register_forward_pre_hook(from_features)]
-    else:
-        encoders = [module for module in method.modules() if isinstance(module, Encoder)]
-        hooks = [encoder.tap.register_forward_hook(from_maps) for encoder in encoders[:1]]
-    try:
-        yield embeddings
-    finally:
-        for hook in hooks:
-            hook.remove()
+def _has_border(pixels: Pixels) -> bool:
+    """Whether the corners are dark, as a disc's are. One may hold a date or a name."""
+    light = pixels.max(-1)
+    side, lit = max(1, len(light) // 16), light > max(VERY_DARK, 0.3 * light.max())
+    ends = (slice(side), slice(-side, None))
+    return sum(lit[rows, columns].mean() > 0.5 for rows in ends for columns in ends) <= 1
 
 
 def distances(embeddings: Tensor, centres: Tensor) -> Tensor:
@@ -159,11 +136,6 @@ def sharpness(pixels: Pixels) -> float:
     return (max(detail(1) - ROUNDING_NOISE**2, 0) / (detail(3) + 1e-6)) ** 0.5
 
 
-@lru_cache(maxsize=256)  # a study's runs ask for the same ones
-def _sharpness(photographs: Photographs, row: int) -> float:
-    return sharpness(photographs.pixels([row])[0])
-
-
 def _spaced(rows: Tensor, most: int) -> Tensor:
     return rows[torch.linspace(0, len(rows) - 1, min(most, len(rows))).round().long()]
 
@@ -187,6 +159,5 @@ def _noise_pictures() -> list[Path]:
             noise = np.random.default_rng(cells).integers(256, size=(cells, cells, 3), dtype="u1")
             edges = Image.Resampling.NEAREST if number % 2 else Image.Resampling.BICUBIC
             picture = Image.fromarray(noise).convert("L" if number % 4 > 1 else "RGB")
-            with replacing(paths[-1]) as draft:
-                picture.resize((256, 256), edges).save(draft)
+            write_picture(paths[-1], picture.resize((256, 256), edges))
     return paths

@@ -35,17 +35,11 @@ class Screening:
         `sensitivity` and `specificity` at each `threshold`, from the highest to the lowest.
     cases : DataFrame
         For each photograph or patient, whether it is `referable`, and its `probability` of that.
+        The index is the patient's ID, or else the photograph's path.
     title : str
         That grade with its name.
     set_by : int
         How many referable validation cases set the threshold. Few give a rough one.
-
-    Examples
-    --------
-    >>> import capkit
-    >>> run = capkit.train("ce", capkit.load("simulated", n=60), preset="smoke", progress=False)
-    >>> run.screening(grade=2, sensitivity=0.9).scores.index.tolist()
-    ['auc', 'sensitivity', 'specificity', 'ppv', 'npv']
     """
 
     grade: int
@@ -55,13 +49,13 @@ class Screening:
     scores: pd.DataFrame
     roc: pd.DataFrame
     cases: pd.DataFrame
-    title: str = ""
-    set_by: int | None = None
+    title: str
+    set_by: int
 
     def __repr__(self) -> str:
-        source = f", set by {self.set_by} referable validation {self.by}s" if self.set_by else ""
+        source = f", set by {self.set_by} referable validation {self.by}s"
         return (
-            f"Referring grade {self.title or self.grade} or worse, at a probability of "
+            f"Referring grade {self.title} or worse, at a probability of "
             f"{self.threshold:.3g} or more{source}. {self.cases['referable'].sum()} of "
             f"{len(self.cases)} scored {self.by}s are referable. "
             f"PPV and NPV hold at a prevalence of {self.prevalence:.1%}.\n"

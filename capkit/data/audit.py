@@ -9,9 +9,12 @@ from typing import Any
 import pandas as pd
 
 import capkit
-from capkit.data.cache import surveyed
+from capkit.data.cache import Photographs, surveyed
 from capkit.data.catalogue import Source, load, read
 from capkit.data.dataset import Dataset
+from capkit.data.groups import patient_keys
+from capkit.data.photographs import VERY_DARK
+from capkit.data.scales import to_places
 from capkit.utils.messages import memory_advice
 
 HEADINGS = {
@@ -26,8 +29,6 @@ HEADINGS = {
 }
 LINES_IN_A_NOTEBOOK = 4
 
-VERY_DARK = 60  # of 255, for the brightest tenth of the frame
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Audit:
@@ -40,7 +41,7 @@ class Audit:
     data : Dataset
         The rows that could be read.
     faults : sequence of str
-        A message for each row that could not be read, and so is not in `data`.
+        A message for each row that could not be read, and for anything else that stops training.
     missing : pandas.DataFrame
         Files that are not there.
     unreadable : pandas.DataFrame
@@ -58,13 +59,6 @@ class Audit:
     patient_leaks : pandas.DataFrame
         The photographs of each "patient" who is in more than one split. Where no patients are
         known it is empty, and the report says "unknown".
-
-    Examples
-    --------
-    >>> import capkit
-    >>> report = capkit.audit("simulated", n=20)
-    >>> len(report.duplicates), list(report.duplicates)
-    (0, ['path', 'split', 'dr', 'dme', 'group'])
     """
 
     data: Dataset
@@ -80,19 +74,7 @@ class Audit:
 
     @property
     def trainable(self) -> bool:
-        """Whether every row and file can be read. Duplicates and leaks do not stop a run.
-
-        Returns
-        -------
-        bool
-            False if there are `faults`, or `missing` or `unreadable` files.
-
-        Examples
-        --------
-        >>> import capkit
-        >>> capkit.audit("simulated", n=20).trainable
-        True
-        """
+        """Whether every row and file can be read. Training gives up the rows that leak."""
         return not (self.faults or len(self.missing) or len(self.unreadable))
 
     def __str__(self) -> str:
@@ -136,7 +118,9 @@ class Audit:
         """A line for each file, or for each group of them."""
         lines: dict[object, list[str]] = {}
         for number, row in enumerate(rows.to_dict("records")):
-            facts = ", ".join([row["split"], *(f"{task} {row[task]}" for task in self.data.tasks)])
+            scales = self.data.grade_names.items()
+            grades = (f"{task} {names[to_places([row[task]], names)[0]]}" for task, names in scales)
+            facts = ", ".join([row["split"], *grades])
             text = row.get("reason") or f"{os.path.relpath(row['path'], root)} ({facts})"
             lines.setdefault(row.get("group", row.get("patient", number)), []).append(text)
         if "patient" in rows:
@@ -148,27 +132,8 @@ def audit(data: Dataset | Source = "simulated", **settings: Any) -> Audit:
     """Look for missing, unreadable, dark and duplicated photographs, conflicts and leaks.
 
     Rows that `load` would refuse are reported, unless `test` or `merge` is given.
-
-    Parameters
-    ----------
-    data : Dataset, str, Path or pandas.DataFrame, default "simulated"
-        A data set, or any source that `load` takes.
-    **settings
-        The keywords of `load`, if `data` is not loaded yet.
-
-    Returns
-    -------
-    Audit
-        A table for each kind of finding. Print it to name every file.
-
-    Examples
-    --------
-    >>> import capkit
-    >>> frame = capkit.load("simulated", n=20).table
-    >>> frame.loc[3, "path"] = "/nowhere/lost.jpg"
-    >>> report = capkit.audit(frame)
-    >>> report.trainable, len(report.missing)
-    (False, 1)
+    `data` is a data set, or any source and keywords that `load` takes. Print the result to name
+    every file.
     """
     faults: list[str] = []
     with memory_advice(doing="auditing"):
@@ -179,18 +144,19 @@ def audit(data: Dataset | Source = "simulated", **settings: Any) -> Audit:
             data = load(data, **settings)
         else:
             data, faults = read(data, lenient=True, **settings)
-        return Audit(data, faults, **_findings(data))
+        photographs = surveyed(data.table["path"], crop=data.crop)
+        faults += filter(None, [photographs.objection()])
+        return Audit(data, faults, **_findings(data, photographs))
 
 
 def knows_patients(data: Dataset) -> bool:
-    return "patient" in data.table and bool((data.table["patient"].fillna("") != "").any())
+    return bool(patient_keys(data.table).notna().any())
 
 
-def _findings(data: Dataset) -> dict[str, pd.DataFrame]:
+def _findings(data: Dataset, photographs: Photographs) -> dict[str, pd.DataFrame]:
     """For each kind of finding, the rows of `data.table` that have it. Copies share a `group`."""
     table = data.table.reset_index(drop=True)
     rows = table[["path", "split", *data.tasks]]
-    photographs = surveyed(table["path"], crop=data.crop)
     summaries = pd.DataFrame(map(vars, photographs.summaries))
     absent = ~table["path"].map(os.path.lexists)
     unreadable = (summaries["fault"] != "") & ~absent
@@ -201,8 +167,10 @@ def _findings(data: Dataset) -> dict[str, pd.DataFrame]:
     copies["group"] = pd.factorize(copies["group"])[0]
     differs = copies.groupby("group")[["split", *data.tasks]].transform("nunique") > 1
 
-    patients = rows.assign(patient=table["patient"].fillna("") if "patient" in table else "")
-    patients = patients[patients["patient"] != ""].sort_values("patient", kind="stable")
+    keys = patient_keys(table)
+    straddling = keys[table["split"].groupby(keys).transform("nunique") > 1].sort_values(
+        kind="stable"
+    )
     return {
         "missing": rows[absent],
         "unreadable": rows.assign(reason=summaries["fault"])[unreadable],
@@ -211,5 +179,5 @@ def _findings(data: Dataset) -> dict[str, pd.DataFrame]:
         "duplicates": copies,
         "conflicts": copies[differs[list(data.tasks)].any(axis=1)],
         "leaks": copies[differs["split"]],
-        "patient_leaks": patients[patients.groupby("patient")["split"].transform("nunique") > 1],
+        "patient_leaks": rows.assign(patient=table.get("patient", "")).loc[straddling.index],
     }

@@ -1,6 +1,5 @@
 """Data sets by name or by path."""
 
-import warnings
 from collections.abc import Callable, Sequence
 from inspect import signature
 from pathlib import Path
@@ -8,17 +7,16 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
-from capkit.data import splits
+from capkit.data import merging, splits
 from capkit.data.dataset import Dataset
 from capkit.data.readers import user_data
-from capkit.data.readers.folders import layout_of
+from capkit.data.readers.folders import tables_in
 from capkit.data.readers.manifest import Manifest
 from capkit.data.readers.published import PUBLISHED, Published
 from capkit.data.readers.tables import FRAME_NAME
 from capkit.data.readers.text import plain
-from capkit.data.scales import sorted_by_mistake
 from capkit.data.simulated import simulate
-from capkit.utils.messages import summarised, unknown_name
+from capkit.utils.messages import check_number, summarised, unknown_name
 from capkit.utils.storage import data_home
 
 NAMES = ("auto", "simulated", *PUBLISHED)
@@ -37,6 +35,7 @@ def load(
     test: Dataset | Source | None = None,
     merge: Sequence[int] | str | None = None,
     crop: bool = True,
+    same_patients: bool | None = None,
     **settings: Any,
 ) -> Dataset:
     """Load a data set by name, or from a folder, a label table or a DataFrame.
@@ -74,13 +73,17 @@ def load(
         Each grade's place on a coarser scale, such as ``[0, 1, 2, 3, 3]``.
     crop : bool, default True
         Crop each photograph to the retina. Pass False for pictures of anything else.
+    same_patients : bool, optional
+        Whether a patient's ID that is also in `test`, or in what a run has learned from, means
+        the same person. Clinics often number their patients alike, so capkit asks when IDs match.
     **settings
         The keywords below, of which each source takes its own.
 
     Returns
     -------
     Dataset
-        Whatever you grade, its column is called "dr" and counts from 0.
+        Whatever you grade, its column is called "dr". It holds your own numbers, and names
+        without numbers count from 0.
 
     Other Parameters
     ----------------
@@ -91,7 +94,7 @@ def load(
     dme, patient, split : str or False, optional
         Tables: the columns of a second grade, of patients, and of "train", "validation" or
         "test". Usual headers are found without them, and False passes such a column over.
-        Without a column, patients and splits are read from paths such as ``test/10_left.jpg``.
+        Without a column, they are read from DICOM tags, or paths such as ``test/10_left.jpg``.
     grades, dme_grades : sequence, optional
         Tables and folders: the scale, mildest first. Without it, whole numbers run from the least
         to the greatest, clinical names take their clinical order, and an ordered Categorical
@@ -130,15 +133,8 @@ def load(
         Simulated: the tint, blur and noise of the photographs.
     test_link, test_camera : optional
         Simulated: `link` and `camera` for the test split alone.
-    neighbours : int, default 1
-        Zenodo-DR-7, which has no patient ids: keep each run of this many file numbers together.
-
-    Raises
-    ------
-    ValueError
-        If rows are faulty. One message counts them, and names some of each kind with its fix.
-    FileNotFoundError
-        If the file, the folder or the published set is not there.
+    neighbours : int, default 10
+        Zenodo-DR-7, whose consecutive files often show one eye: how many count as one patient.
 
     Examples
     --------
@@ -146,43 +142,31 @@ def load(
     >>> eyes = capkit.load("simulated", n=20)
     >>> eyes
     simulated: 15 train, 5 test photographs, graded for DR and DME. No real eye is shown.
-
-    A DataFrame of your own:
-
-    >>> import pandas as pd
-    >>> frame = pd.DataFrame({"photo": eyes.table["path"], "severity": ["low", "high"] * 10})
-    >>> mine = capkit.load(frame, grades=["low", "high"])
-    >>> mine.grade_names
-    {'dr': ('low', 'high')}
-
-    Train on one published set, and test on another:
-
-    >>> capkit.load("idrid", test="zenodo-dr-7")  # doctest: +SKIP
     """
     whole = test is not None and folds is None and fold is None
-    data, _ = read(source, seed=seed, folds=folds, fold=fold, crop=crop, whole=whole, **settings)
+    shared: dict[str, Any] = {"crop": crop, "same_patients": same_patients}
+    data, _ = read(source, seed=seed, folds=folds, fold=fold, whole=whole, **shared, **settings)
     if merge is not None:
         steps = [str(step).strip() for step in user_data.as_list(merge)]
         if not all(step.isdecimal() for step in steps):
             raise ValueError(f"merge must be whole numbers, such as 0,1,2,3,3, not {merge!r}.")
-        data = splits.merged(data, [int(step) for step in steps])
-    if test is None:
-        return data
-    if not isinstance(test, Dataset):
-        if not isinstance(test, Source):
-            test = str(test)  # a command line turns a folder called 2024 into a number
-        test, _ = read(test, crop=crop, whole=True, **_test_settings(test, settings))
-    return splits.across(data, test)
+        data = merging.merged(data, [int(step) for step in steps])
+    if test is not None and not isinstance(test, Dataset):
+        test, _ = read(test, whole=True, **shared, **_test_settings(test, settings))
+    return data if test is None else merging.across(data, test)
+
+
+def as_dataset(data: Dataset | Source) -> Dataset:
+    return data if isinstance(data, Dataset) else load(data)
 
 
 def _test_settings(test: Source, settings: dict[str, Any]) -> dict[str, Any]:
     """A second table of the user's is read like the first."""
+    shared = SHARED_WITH_TEST
     if isinstance(test, pd.DataFrame):
-        shared = SHARED_WITH_TEST | {"images"}  # it has no folder of its own
+        shared = shared | {"images"}  # it has no folder of its own
     elif _name_of(test) or _published(None, Path(test).expanduser(), {}):
-        shared = set()
-    else:
-        shared = SHARED_WITH_TEST
+        return {}
     return {key: value for key, value in settings.items() if key in shared}
 
 
@@ -193,62 +177,59 @@ def read(
     folds: int | None = None,
     fold: int | None = None,
     crop: bool = True,
+    same_patients: bool | None = None,
     whole: bool = False,
     lenient: bool = False,
     **settings: Any,
 ) -> tuple[Dataset, list[str]]:
     """The sound rows and, if `lenient`, the faults of the rest. `whole` makes no split."""
-    for key, value, least in (("seed", seed, 0), ("folds", folds, 2), ("fold", fold, 0)):
-        if value is not None and not (hasattr(value, "__index__") and value >= least):
-            raise ValueError(f"{key} must be a whole number from {least}, not {value!r}.")
-    if not isinstance(crop, bool):
-        raise ValueError(f"crop must be true or false, not {crop!r}.")
+    check_number("seed", seed, 0, whole=True)
+    if not isinstance(crop, bool) or not isinstance(same_patients, bool | None):
+        raise ValueError("crop and same_patients must be true or false.")
     name, manifest, credit = _manifest(source, seed, settings)
     if folds is None and not whole:
-        folds = manifest.folds
-    if folds is None and fold is not None:
-        folds = USUAL_FOLDS
-    if folds and (fold or 0) >= folds:
-        raise ValueError(f"fold must be from 0 to {folds - 1}, not {fold}.")
+        folds = manifest.folds or (None if fold is None else USUAL_FOLDS)
+    if folds is not None:
+        check_number("folds", folds, 2, whole=True)
+        check_number("fold", fold or 0, 0, folds - 1, whole=True)
 
-    table, notes = manifest.table, manifest.notes
-    faults = [*manifest.faults, *manifest.missing.values(), *manifest.unread]
-    if faults and not lenient:
-        raise ValueError(f"Cannot load {name}:\n{summarised(faults, manifest.advice)}")
-    no_scale = any(len(names) < 2 for names in manifest.grade_names.values())
-    if table.empty or (manifest.faults and no_scale):
+    table, faults = manifest.table, manifest.faults
+    if crop and settings.get("grades") is None:
+        faults += _sixth_grade(manifest)
+    if (faults or manifest.absent) and not lenient:
+        listed = summarised([*faults, *manifest.absent], manifest.advice)
+        raise ValueError(f"Cannot load {name}:\n{listed}")
+    if table.empty or (faults and min(map(len, manifest.grade_names.values())) < 2):
         called = f"The {name}" if isinstance(source, pd.DataFrame) else source
         lines = [
             f"{called} has too few graded photographs.",
-            *notes[:4],
-            summarised(manifest.faults),
+            *manifest.notes[:4],
+            summarised(faults),
         ]
         raise ValueError("\n".join(lines).strip())
-    if manifest.advice:
-        notes.append(manifest.advice)
-    orders = map(sorted_by_mistake, manifest.grade_names.values())
-    for query in filter(None, [_sixth_grade(manifest) if crop else "", *orders]):
-        notes.append(query)
-        warnings.warn(query, stacklevel=3)
-    if whole and "split" not in table:
-        table = table.assign(split="train")
-    table, made = splits.split(table, crop, seed, folds, fold or 0)
-    return Dataset(
-        name, table, manifest.grade_names, credit, crop, [*notes, *made]
-    ), manifest.faults
+
+    has_split = "split" in table
+    if not has_split:
+        table.insert(1, "split", "train")
+    elif manifest.patients_guessed and not (lenient or folds or whole):
+        table = splits.with_patients_settled(table, same_patients)
+    notes = [*manifest.notes, *filter(None, [manifest.advice])]
+    data = Dataset(name, table, manifest.grade_names, credit, crop, notes, same_patients)
+    if folds or not (has_split or whole):
+        data = splits.with_test(data, seed, folds, fold or 0)
+    return data, faults
 
 
-def _sixth_grade(manifest: Manifest) -> str:
+def _sixth_grade(manifest: Manifest) -> list[str]:
     """A question, if numbers on DR's scale have one more above them."""
-    names = manifest.grade_names["dr"]
-    above = manifest.table["dr"][manifest.table["dr"] > 4]
-    if not manifest.unordered or above.nunique() != 1 or names[:5] != tuple("01234"):
-        return ""
-    return (
+    names, above = manifest.grade_names["dr"], manifest.table["dr"].loc[lambda grades: grades > 4]
+    if above.nunique() != 1 or names[:5] != tuple("01234"):
+        return []
+    return [
         f"Is {names[-1]} a grade? DR runs from 0 to 4, and sets such as DDR write 5 for "
         f"ungradable. Photographs with it: {len(above)}. Pass ungraded=[{names[-1]}] to "
         f"leave them out, or grades={list(range(len(names)))} to keep them."
-    )
+    ]
 
 
 def _manifest(source: Source, seed: int, settings: dict[str, Any]) -> tuple[str, Manifest, str]:
@@ -313,10 +294,7 @@ def _published(
         return published, root
     if path.is_file() or settings.keys() & _keywords(user_data.Keywords):
         return None
-    found = []
-    for published in PUBLISHED.values():
-        if root := published.find(path, named=False):
-            found.append((published, root))
+    found = [(one, root) for one in PUBLISHED.values() if (root := one.find(path, named=False))]
     if not found:
         return None
     if len(found) > 1:
@@ -325,7 +303,7 @@ def _published(
         )
     published, root = found[0]
     if root != path:
-        tables = layout_of(path, {"image": None, "grade": None}).tables
+        tables = tables_in(path, {"image": None, "grade": None})[0]
         if any(table.parent == path for table in tables):
             raise ValueError(
                 f"{path} holds a label table and {published.name}. Load one by its path."

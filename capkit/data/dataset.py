@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from capkit.data.scales import own_numbers, to_numbers, to_places
 from capkit.utils.messages import check_number, unknown_name
 
 SPLITS = ("train", "validation", "test")
@@ -25,23 +26,16 @@ class Dataset:
         What runs and studies call it.
     table : pandas.DataFrame
         A row for each photograph, with the columns "path", "split" ("train", "validation" or
-        "test"), and a grade from 0 for each task. Rows that share a value in an optional column
-        "patient" stay together in every split that capkit makes.
+        "test"), a grade for each task, and optionally "patient". A grade is the number in its
+        name, so a scale named "1" to "5" runs from 1 to 5. Names without numbers count from 0.
     grade_names : mapping of str to sequence of str
         The scale of each task, such as "dr" or "dme", mildest first.
-    credit : str, default ""
+    credit : str
         Whose photographs and grades they are, and on what terms.
-    crop : bool, default True
-        Whether photographs are cropped to the retina.
-    notes : sequence of str, default ()
+    crop, same_patients
+        As in `load`.
+    notes : sequence of str
         What was chosen or left out in loading. Printing the data set shows them.
-
-    Examples
-    --------
-    >>> import capkit
-    >>> table = capkit.load("simulated", n=20).table
-    >>> capkit.Dataset("oedema", table, {"dme": ["none", "far", "near"]})
-    oedema: 15 train, 5 test photographs, graded for DME.
     """
 
     name: str
@@ -50,6 +44,7 @@ class Dataset:
     credit: str = ""
     crop: bool = True
     notes: Sequence[str] = ()
+    same_patients: bool | None = None
 
     def __post_init__(self) -> None:
         missing = [name for name in ("path", "split", *self.tasks) if name not in self.table]
@@ -60,7 +55,7 @@ class Dataset:
                 raise ValueError(
                     f"{self.name} needs two or more grades of {task}, and has {list(names)}."
                 )
-        allowed = {task: range(len(names)) for task, names in self.grade_names.items()}
+        allowed = {task: own_numbers(names) for task, names in self.grade_names.items()}
         for column, values in {"split": SPLITS, **allowed}.items():
             wrong = self.table[~self.table[column].isin(values)]
             if len(wrong):
@@ -71,51 +66,27 @@ class Dataset:
 
     @property
     def tasks(self) -> tuple[str, ...]:
-        """What the photographs are graded for.
-
-        Returns
-        -------
-        tuple of str
-            The keys of `grade_names`, each of which is a column of `table`.
-
-        Examples
-        --------
-        >>> import capkit
-        >>> capkit.load("simulated", n=20).tasks
-        ('dr', 'dme')
-        """
+        """What the photographs are graded for, such as ("dr", "dme")."""
         return tuple(self.grade_names)
 
+    def grades(self, task: str | None = None) -> np.ndarray:
+        """Each photograph's grade as a network needs it, counted from 0."""
+        task = task or self.tasks[0]
+        return to_places(self.table[task], self.grade_names[task])
+
     def counts(self, task: str = "dr") -> pd.DataFrame:
-        """Count the photographs of each grade in each split.
-
-        Parameters
-        ----------
-        task : str, default "dr"
-            One of `tasks`. A data set with one task needs none named.
-
-        Returns
-        -------
-        pandas.DataFrame
-            A row for each split that has photographs, and a column for each grade, mildest first.
-
-        Examples
-        --------
-        >>> import capkit
-        >>> capkit.load("simulated", n=20).counts().loc["test"].to_dict()
-        {'No DR': 1, 'Mild': 1, 'Moderate': 1, 'Severe': 1, 'Proliferative': 1}
-        """
+        """The number of photographs, with a row for each split and a column for each grade."""
         if task == "dr" and len(self.tasks) == 1:
             task = self.tasks[0]
         if task not in self.tasks:
             raise unknown_name("task", task, self.tasks)
-        names = self.grade_names[task]
-        counts = pd.crosstab(self.table["split"], self.table[task]).reindex(
-            index=[split for split in SPLITS if split in set(self.table["split"])],
-            columns=range(len(names)),
-            fill_value=0,
-        )
-        return counts.set_axis(pd.Index(list(names), name=task), axis=1)
+        names, splits = self.grade_names[task], self.table["split"].to_numpy()
+        counts = {
+            split: np.bincount(self.grades(task)[splits == split], minlength=len(names))
+            for split in SPLITS
+            if split in splits
+        }
+        return pd.DataFrame(counts, pd.Index(list(names), name=task)).T.rename_axis("split")
 
     def with_wrong_labels(
         self, share: float, kind: str = "any", seed: int = 0, task: str | None = None
@@ -146,13 +117,6 @@ class Dataset:
             and so on. If it has those columns already, they stay as they are. "spoiled_dr"
             keeps the new labels, so that a row trains on those and is tested on the true ones,
             in whichever fold it falls.
-
-        Examples
-        --------
-        >>> import capkit
-        >>> table = capkit.load("simulated", n=20).with_wrong_labels(0.4, "slip").table
-        >>> (table["dr"] != table["true_dr"]).groupby(table["split"]).mean().to_dict()
-        {'test': 0.0, 'train': 0.4}
         """
         check_number("share", share, 0, 1)
         check_number("seed", seed, 0, 2**32 - 1, whole=True)
@@ -160,7 +124,7 @@ class Dataset:
             raise unknown_name("kind", kind, KINDS)
         if task is not None and task not in self.tasks:
             raise unknown_name("task", task, self.tasks)
-        labels = _mislabelled(self.table, self.grade_names, share, kind, seed)
+        labels = _mislabelled(self, share, kind, seed)
         table, notes = self.table.copy(), list(self.notes)
         for name in self.tasks:
             if f"true_{name}" not in table:
@@ -190,15 +154,13 @@ def true_where(table: pd.DataFrame, tested: ArrayLike) -> pd.DataFrame:
     return table
 
 
-def _mislabelled(
-    table: pd.DataFrame, scales: Mapping[str, Sequence[str]], share: float, kind: str, seed: int
-) -> dict[str, np.ndarray]:
+def _mislabelled(data: Dataset, share: float, kind: str, seed: int) -> dict[str, np.ndarray]:
     """Each task's grades, with `share` of the training rows wrong."""
     rng = np.random.default_rng([seed, 2 + list(KINDS).index(kind)])  # 0 and 1 draw simulated eyes
-    train = np.flatnonzero(table["split"] == "train")
+    train = np.flatnonzero(data.table["split"] == "train")
     labels = {}
-    for task, names in scales.items():
-        grades, top = table[task].to_numpy(int, copy=True), len(names) - 1
+    for task, names in data.grade_names.items():
+        grades, top = data.grades(task), len(names) - 1
         # Every row gets its draws whatever the share, so that a larger share only adds mistakes.
         rows = rng.permutation(train)
         if kind == "any":
@@ -212,5 +174,5 @@ def _mislabelled(
             wrong = grades[rows] - 1
         count = round(share * len(rows))
         grades[rows[:count]] = wrong[:count]
-        labels[task] = grades
+        labels[task] = to_numbers(grades, names)
     return labels

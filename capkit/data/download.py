@@ -28,34 +28,9 @@ LONGEST_PAUSE = 60
 def fetch(name: str, *, progress: bool = True) -> Path:
     """Download a published data set, unless it is there already.
 
-    The folder appears only when it is whole. A broken connection or a busy server is tried three
-    more times. ``$CAPKIT_ZENODO`` names a mirror to use in place of zenodo.org.
-
-    Parameters
-    ----------
-    name : str
-        "idrid" or "zenodo-dr-7". The other published sets need an account or a form.
-    progress : bool, default True
-        Show a progress bar.
-
-    Returns
-    -------
-    Path
-        The folder ``$CAPKIT_DATA/<name>``, where `load` looks for it.
-
-    Raises
-    ------
-    PermissionError
-        If capkit cannot download this set for you. The message has the steps.
-    OSError
-        If the download fails or is damaged. Nothing of it is kept, and the message has the steps
-        to get the set by hand.
-
-    Examples
-    --------
-    >>> import capkit
-    >>> folder = capkit.fetch("idrid")  # doctest: +SKIP
-    >>> data = capkit.load("idrid")  # doctest: +SKIP
+    `name` is "idrid" or "zenodo-dr-7". The other sets need an account or a form, and the error
+    gives the steps. The folder, ``$CAPKIT_DATA/<name>``, appears only when it is whole. A broken
+    connection or a busy server is tried three more times. ``$CAPKIT_ZENODO`` names a mirror.
     """
     source = published_named(name)
     home = data_home() / source.name
@@ -76,7 +51,7 @@ def fetch(name: str, *, progress: bool = True) -> Path:
                 archive.extractall(unpacked)
             root = source.find(unpacked)
             manifest = source.read(root) if root else None
-            if manifest is None or manifest.faults or manifest.missing:
+            if manifest is None or manifest.faults or manifest.absent:
                 raise ValueError("the archive does not hold the whole data set")
         except (OSError, ValueError, zipfile.BadZipFile, zlib.error) as error:
             raise OSError(

@@ -1,4 +1,4 @@
-"""Rows that must stay together, such as a patient's photographs and all copies of them."""
+"""Rows that must stay together: a patient's photographs, and all copies of them."""
 
 from collections.abc import Iterable
 from itertools import chain
@@ -7,6 +7,19 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy.cluster.hierarchy import DisjointSet
+
+from capkit.data.readers.text import patient_key
+
+
+def patient_keys(table: pd.DataFrame) -> pd.Series:
+    """Each row's patient, in one spelling. It is missing where the row names none."""
+    keys = map(patient_key, table["patient"]) if "patient" in table else [""] * len(table)
+    return pd.Series([key or None for key in keys], table.index, dtype=object)
+
+
+def patient_groups(table: pd.DataFrame, copies: ArrayLike) -> NDArray[np.int64]:
+    """A number for each row, shared by a patient's photographs and by all copies of them."""
+    return joined_groups(copies, patient_keys(table))
 
 
 def joined_groups(

@@ -1,6 +1,5 @@
 """From a file, a PIL image or an array to the square of pixels that a network sees."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,11 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from capkit.data.readers.depth import DIMMEST_RETINA, Depth
 from capkit.data.readers.files import photographs_in
-from capkit.data.readers.pictures import DIMMEST_RETINA, PICTURES, SUFFIXES, Picture, read_picture
+from capkit.data.readers.pictures import PICTURES, SUFFIXES, Picture, read_picture
 
 Pixels = NDArray[np.uint8]
 THUMBNAIL = 64
+VERY_DARK = 60  # of 255, for a picture's `brightness`
 
 
 @dataclass(frozen=True)
@@ -20,17 +21,18 @@ class Prepared:
     pixels: Pixels  # (size, size, 3)
     thumbnail: Pixels  # of the whole frame, to recognise a copy
     whole_frame: bool  # no retina's edge was found to crop to
-    revised: bool = False  # see `pictures.REVISED`
+    needed_white: int  # see `Depth`
 
 
-def prepare(source: Picture, size: int, crop: bool = True) -> Prepared:
+def prepare(source: Picture, size: int, crop: bool = True, white: int = 0) -> Prepared:
     """Decode a photograph, crop it to the retina, pad it square and resize it.
 
     `source` is a path, a PIL image, or an array or tensor of shape (H, W), (H, W, C) or (C, H, W)
     with 1, 3 or 4 channels. It may hold whole numbers of 8 or 16 bits, booleans, or floats from 0
     to 1 or from 0 to 255. It is not changed, and gives the pixels that its PNG file would.
     """
-    picture, revised = read_picture(source, max(size, 224) * 3 // 2)  # with room for the crop
+    depth = Depth(white)
+    picture = read_picture(source, max(size, 224) * 3 // 2, depth)  # with room for the crop
     thumbnail = picture.resize((THUMBNAIL, THUMBNAIL), Image.Resampling.BOX)
     box = retina_box(np.asarray(picture)) if crop else None
     kept = picture.crop(box)
@@ -40,7 +42,7 @@ def prepare(source: Picture, size: int, crop: bool = True) -> Prepared:
     square = Image.new("RGB", (side, side))
     square.paste(kept, ((side - kept.width) // 2, (side - kept.height) // 2))
     square = square.resize((size, size), Image.Resampling.BICUBIC)
-    return Prepared(np.array(square), np.array(thumbnail), crop and box is None, revised)
+    return Prepared(np.array(square), np.array(thumbnail), crop and box is None, depth.needed)
 
 
 def retina_box(pixels: Pixels) -> tuple[int, int, int, int] | None:
@@ -64,16 +66,12 @@ def brightness(thumbnail: Pixels) -> float:
     return float(np.partition(light, rank)[rank])
 
 
-def find_photographs(source: str | Path | Iterable[str | Path]) -> list[Path]:
-    """The photographs in and below a folder, or the files given, in their order."""
-    if not isinstance(source, str | Path):
-        found = [Path(path).expanduser() for path in source]
-    elif (folder := Path(source).expanduser()).is_dir():
-        found = photographs_in(folder, PICTURES)
-    elif folder.exists():
-        found = [folder]
-    else:
-        raise FileNotFoundError(f"There is no file or folder {folder}.")
+def find_photographs(source: str | Path) -> list[Path]:
+    """The photographs in and below a folder, or the one file."""
+    place = Path(source).expanduser()
+    if not place.exists():
+        raise FileNotFoundError(f"There is no file or folder {place}.")
+    found = photographs_in(place, PICTURES) if place.is_dir() else [place]
     if not found:
         raise ValueError(f"No photographs ({', '.join(SUFFIXES)}) in {source}.")
     return found

@@ -1,9 +1,17 @@
-"""Ordered scales, and how a written grade finds its place on one."""
+"""Ordered scales, and how a written grade finds its place on one.
+
+A scale is its grades' names, mildest first. Each grade has a *place*, from 0, which arrays and
+tensors hold. It also has the user's *own number*, which every table, message and figure shows.
+"""
 
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
 
 from capkit.data.readers.text import folded, plain, whole_number
 
@@ -47,89 +55,7 @@ MERGES = {
 @dataclass(frozen=True)
 class Scale:
     names: tuple[str, ...]
-    grades: dict[str, int]  # of each text that is on the scale
-
-
-def is_ungraded(text: str, also: Sequence[object] = ()) -> bool:
-    # "+" and "++" are grades on some scales, while "-" and "?" alone are blanks.
-    letters = plain(text).replace(" ", "")
-    blank = re.fullmatch(UNGRADED, letters) and "+" not in text and not BROKEN.fullmatch(text)
-    return bool(blank) or _key(text) in {_key(str(value)) for value in also}
-
-
-def given_scale(texts: Iterable[str], order: Sequence[object]) -> Scale:
-    """The scale that the user wrote out, mildest first."""
-    names = tuple(str(name).strip() for name in order)
-    places = {_key(name): grade for grade, name in enumerate(names)}
-    if not 2 <= len(places) == len(names) <= MOST_GRADES:
-        raise ValueError(f"A scale needs 2 to {MOST_GRADES} different grades, not {list(order)}.")
-    return Scale(names, {text: places[_key(text)] for text in set(texts) if _key(text) in places})
-
-
-def numbered_scale(texts: Iterable[str], names: Sequence[str]) -> Scale:
-    """A publisher's scale, whose grades are written as 0, 1, 2, …"""
-    return Scale(tuple(names), given_scale(texts, range(len(names))).grades)
-
-
-def found_scale(texts: Sequence[str]) -> Scale:
-    """The reading that places the most of `texts`. Alphabetical order is never one."""
-    counts = Counter(texts)
-    readings = [
-        _numbers(counts),
-        *(_named(counts, names) for names in SPELLINGS),
-        _numbered_names(counts),
-    ]
-    return max(readings, key=lambda scale: sum(counts[text] for text in scale.grades))
-
-
-def usual_names(names: Sequence[str]) -> tuple[str, ...]:
-    """A clinical scale as capkit spells it, so that "PDR" and "Proliferative" compare equal."""
-    for usual in SPELLINGS:
-        grades = _named(Counter(map(str, names)), usual).grades
-        if [grades.get(name) for name in names] == list(range(len(usual))):
-            return usual
-    return tuple(names)
-
-
-def known_order(names: Sequence[str]) -> list[int]:
-    """The places in `names` from the mildest, if they are clinical or numbered, and else none."""
-    texts = list(map(str, names))
-    grades = found_scale(texts).grades
-    places = range(len(texts)) if grades.keys() == set(texts) else ()
-    return sorted(places, key=lambda place: grades[texts[place]])
-
-
-def same_scale(ours: Sequence[str], theirs: Sequence[str]) -> bool:
-    """The same names in any spelling, or one is 0, 1, 2, … and the other as many words."""
-    keys = [[_key(str(name)) for name in usual_names(names)] for names in (ours, theirs)]
-    worded = not all(key.isdecimal() for key in keys[0] + keys[1])
-    numbered = worded and list(map(str, range(len(ours)))) in keys
-    alike = keys[0] == keys[1] or numbered
-    return len(ours) == len(theirs) and alike and not is_reordered(ours, theirs)
-
-
-def merge_onto(fine: Sequence[str], coarse: Sequence[str]) -> tuple[int, ...]:
-    """Its entry in MERGES, in any spelling, or nothing."""
-    return MERGES.get((usual_names(fine), usual_names(coarse)), ())
-
-
-def is_reordered(ours: Sequence[str], theirs: Sequence[str]) -> bool:
-    """Whether a grade has another place in `theirs`, in any spelling."""
-    places = {_key(str(name)): place for place, name in enumerate(ours)}
-    moved = any(places.get(_key(str(name)), place) != place for place, name in enumerate(theirs))
-    orders = known_order(ours), known_order(theirs)
-    return moved or (all(orders) and orders[0] != orders[1])
-
-
-def sorted_by_mistake(names: Sequence[str]) -> str:
-    """A warning for a scale in alphabetical order, as `pd.Categorical` and `sorted` give it."""
-    known = [names[place] for place in known_order(names)]
-    if not known or known == list(names) or list(names) != sorted(names):
-        return ""
-    return (
-        f"The scale is in alphabetical order: {' < '.join(names)}. Its clinical order is "
-        f"{' < '.join(known)}. List the grades, or a Categorical's categories, in that order."
-    )
+    places: dict[str, int]  # of each text that is on the scale
 
 
 def own_numbers(names: Sequence[str]) -> list[int]:
@@ -138,6 +64,14 @@ def own_numbers(names: Sequence[str]) -> list[int]:
     found = [re.fullmatch(r"\D*?((?:^-)?\d+)\D*", name) for name in firsts]
     numbers = [int(match[1]) for match in found if match]
     return numbers if len(set(numbers)) == len(names) else list(range(len(names)))
+
+
+def to_numbers(places: ArrayLike, names: Sequence[str]) -> np.ndarray:
+    return np.take(own_numbers(names), np.asarray(places, dtype=int))
+
+
+def to_places(numbers: ArrayLike, names: Sequence[str]) -> np.ndarray:
+    return pd.Index(own_numbers(names)).get_indexer(pd.Index(np.asarray(numbers, dtype=int)))
 
 
 def titles(names: Sequence[str], gap: str = " ") -> list[str]:
@@ -156,6 +90,81 @@ def place_of(grade: object, names: Sequence[str], lowest: int = 0) -> int:
         f"grade must be from {numbers[lowest]} to {numbers[-1]}, not {grade!r}. "
         f"The scale is {', '.join(titles(names))}."
     )
+
+
+def is_ungraded(text: str, also: Sequence[object] = ()) -> bool:
+    # "+" and "++" are grades on some scales, while "-" and "?" alone are blanks.
+    letters = plain(text).replace(" ", "")
+    blank = re.fullmatch(UNGRADED, letters) and "+" not in text and not BROKEN.fullmatch(text)
+    return bool(blank) or _key(text) in {_key(str(value)) for value in also}
+
+
+def scale_of(texts: Iterable[str], order: Sequence[object] | None = None) -> Scale:
+    """The scale in `order`, or else the reading that places the most of `texts`."""
+    counts = Counter(texts)
+    if order is None:
+        named = [_named(counts, names) for names in SPELLINGS]
+        readings = [_numbers(counts), *named, _numbered_names(counts)]
+        return max(readings, key=lambda scale: sum(counts[text] for text in scale.places))
+    names = tuple(str(name).strip() for name in order)
+    places = {_key(name): place for place, name in enumerate(names)}
+    if not 2 <= len(places) == len(names) <= MOST_GRADES:
+        raise ValueError(f"A scale needs 2 to {MOST_GRADES} different grades, not {list(order)}.")
+    return Scale(names, {text: places[_key(text)] for text in counts if _key(text) in places})
+
+
+def known_order(names: Sequence[object]) -> list[str]:
+    """`names` from the mildest, if they are clinical or numbered, and otherwise none."""
+    texts = list(map(str, names))
+    places = scale_of(texts).places
+    return sorted(texts, key=places.__getitem__) if places.keys() == set(texts) else []
+
+
+def refuse_sorted(names: Sequence[object], keyword: str, *, typed: bool) -> None:
+    """`sorted` and `pd.Categorical` put names in alphabetical order, which is seldom the scale's.
+
+    Where capkit does not know the names, an order that the user has `typed` is believed.
+    """
+    texts, known = list(map(str, names)), known_order(names)
+    are_words = len(texts) > 2 and any(len(text) > 1 and text[0].isalpha() for text in texts)
+    if texts == sorted(texts) != known and (known or (are_words and not typed)):
+        raise ValueError(
+            f"The scale is in alphabetical order, {' < '.join(texts)}, as sorting leaves it. "
+            f"Give it mildest first, in {keyword}={known or ''}."
+        )
+
+
+def usual_names(names: Sequence[str]) -> tuple[str, ...]:
+    """A clinical scale as capkit spells it, so that "PDR" and "Proliferative" compare equal."""
+    for usual in SPELLINGS:
+        places = _named(Counter(map(str, names)), usual).places
+        if [places.get(name) for name in names] == list(range(len(usual))):
+            return usual
+    return tuple(names)
+
+
+def is_reordered(ours: Sequence[str], theirs: Sequence[str]) -> bool:
+    """Whether a grade has another place in `theirs`, in any spelling."""
+    places = {_key(str(name)): place for place, name in enumerate(ours)}
+    moved = any(places.get(_key(str(name)), place) != place for place, name in enumerate(theirs))
+    orders = [[*map(list(map(str, one)).index, known_order(one))] for one in (ours, theirs)]
+    return moved or (all(orders) and orders[0] != orders[1])
+
+
+def common_scale(ours: Sequence[str], theirs: Sequence[str]) -> Sequence[str] | None:
+    """The coarser of two scales, if they are known to meet. Of two that are the same, ours."""
+    usual = usual_names(ours), usual_names(theirs)
+    if usual in MERGES or usual[::-1] in MERGES:
+        return min(ours, theirs, key=len)
+    keys = [[_key(str(name)) for name in names] for names in usual]
+    numbered = [all(key.isdecimal() for key in each) for each in keys]
+    alike = keys[0] == keys[1] or numbered[0] != numbered[1]  # five words meet five numbers
+    return ours if alike and len(ours) == len(theirs) and not is_reordered(ours, theirs) else None
+
+
+def places_on(common: Sequence[str], names: Sequence[str]) -> list[int]:
+    """For each grade in `names`, its place on their `common_scale`."""
+    return list(MERGES.get((usual_names(names), usual_names(common)), range(len(names))))
 
 
 def _numbers(counts: Counter[str]) -> Scale:

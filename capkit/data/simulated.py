@@ -4,6 +4,7 @@ import hashlib
 import math
 import os
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from capkit.data.dataset import Dataset
 from capkit.data.fundus import CAMERAS, Lesions, paint
 from capkit.data.scales import DME_GRADES, DR_GRADES
 from capkit.utils.messages import check_number, progress_bar, unknown_name
-from capkit.utils.storage import cache_folder, replacing
+from capkit.utils.storage import cache_folder, write_picture
 
 PAINTING = 1  # raise when `paint` changes its output
 FEWEST_TRAIN, FEWEST_TEST = 15, 5
@@ -57,11 +58,10 @@ def simulate(
     )
     check_number("seed", seed, 0, 2**32 - 1, whole=True)
     check_number("imbalance", imbalance, 1, 1000)
-    check_number("subtlety", subtlety, 0, 1)
     check_number("lesion_size", lesion_size, 1, 3)
-    check_number("label_noise", label_noise, 0, 1)
-    check_number("slip", slip, 0, 1)
-    check_number("lean_low", lean_low, 0, 1)
+    shares = dict(subtlety=subtlety, label_noise=label_noise, slip=slip, lean_low=lean_low)
+    for name, share in shares.items():
+        check_number(name, share, 0, 1)
     check_number("link", link, -1, 1)
     check_number("test_link", links["test"], -1, 1)
     if not isinstance(aligned, bool):
@@ -72,9 +72,11 @@ def simulate(
 
     folder = cache_folder(f"simulated-{PAINTING}")
     sizes = {"train": n - n_test, "test": n_test}
-    look = f" {float(subtlety)}" if subtlety else ""  # plain eyes keep their file names
-    look += f" size {float(lesion_size)}" if lesion_size != 1 else ""
-    look += " aligned" if aligned else ""
+    # A file's name stands for all that decides its picture.
+    look = f" {float(subtlety)}" * bool(subtlety) + f" size {float(lesion_size)}" * (
+        lesion_size != 1
+    )
+    look += " aligned" * aligned
     style = float(subtlety), float(lesion_size), aligned
     rows, unpainted = [], []
     for part, (split, count) in enumerate(sizes.items()):
@@ -87,12 +89,16 @@ def simulate(
             identity = f"{seed:d} {part} {lesions} {cameras[split]}{look}"
             key = hashlib.sha256(identity.encode()).hexdigest()
             path = folder / f"eye_{number:04d}_{key[:12]}.jpg"
-            if not path.exists():
-                unpainted.append((path, lesions, cameras[split], eye_rng, *style))
+            if not _is_whole(path):
+                unpainted.append((path, (lesions, CAMERAS[cameras[split]], eye_rng, *style)))
             row = {"path": str(path), "split": split, "dr": lesions.dr, "dme": lesions.dme}
             rows.append(row | {"true_dr": lesions.dr, "true_dme": lesions.dme} | asdict(lesions))
+
+    def save(job: tuple[Path, tuple]) -> None:
+        write_picture(job[0], paint(*job[1]), quality=92, subsampling=0)
+
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        work = pool.map(lambda job: _save(*job), unpainted)
+        work = pool.map(save, unpainted)
         list(progress_bar(work, "Simulating eyes", True, total=len(unpainted), delay=2))
 
     eyes = Dataset("simulated", pd.DataFrame(rows), dict(SCALES), "No real eye is shown.")
@@ -164,15 +170,9 @@ def _dme(dr: np.ndarray, link: float, rng: np.random.Generator) -> np.ndarray:
     return dme
 
 
-def _save(
-    path: Path,
-    lesions: Lesions,
-    camera: str,
-    rng: np.random.Generator,
-    subtlety: float,
-    lesion_size: float,
-    aligned: bool,
-) -> None:
-    with replacing(path) as draft:
-        picture = paint(lesions, CAMERAS[camera], rng, subtlety, lesion_size, aligned)
-        picture.save(draft, quality=92, subsampling=0)
+def _is_whole(path: Path) -> bool:
+    """Whether the JPEG is there and has its end marker, which a full disk may have cut off."""
+    with suppress(OSError), path.open("rb") as file:
+        file.seek(-2, os.SEEK_END)
+        return file.read() == b"\xff\xd9"
+    return False

@@ -1,5 +1,6 @@
 """Lists, arrays and tensors as checked NumPy arrays."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,8 @@ def to_numpy(values: Any) -> np.ndarray:
         if tensor.is_floating_point():
             tensor = tensor.double()  # NumPy has no bfloat16
         return tensor.numpy()
+    if hasattr(values, "isna") and values.isna().to_numpy().any():  # pandas' NA is no float
+        return values.to_numpy(float, na_value=np.nan)
     return np.asarray(values)
 
 
@@ -45,16 +48,32 @@ def as_probabilities(values: ArrayLike) -> Floats:
     return probabilities
 
 
+def grade_numbers(probabilities: Any) -> list[int]:
+    """The grade of each column: its own number under a header such as dr_p1, or else its place."""
+    found = [
+        re.fullmatch(r".+_p(-?\d+)", str(name)) for name in getattr(probabilities, "columns", [""])
+    ]
+    numbers = [int(match[1]) for match in found if match]
+    return numbers if all(found) else list(range(as_probabilities(probabilities).shape[1]))
+
+
 def check_predictions(
     grades: ArrayLike, probabilities: ArrayLike, predicted: ArrayLike | None = None
 ) -> tuple[Grades, Floats, Grades]:
-    """The three as arrays, or a message that says what is wrong with them."""
-    probabilities = as_probabilities(probabilities)
-    num_grades = probabilities.shape[1]
-    grades = as_grades(grades, num_grades)
-    if predicted is None:
-        predicted = probabilities.argmax(1)
-    predicted = as_grades(predicted, num_grades)
+    """The three as arrays, with grades from 0, or a message that says what is wrong with them."""
+    numbers, probabilities = grade_numbers(probabilities), as_probabilities(probabilities)
+
+    def places(values: ArrayLike) -> Grades:
+        given = as_floats(values)
+        if given.ndim != 1 or not np.isin(given, numbers).all():
+            raise ValueError(
+                f"Grades must be a list of whole numbers from {numbers[0]} to {numbers[-1]}. For "
+                "others, give the probabilities as a table with columns such as dr_p1 to dr_p5."
+            )
+        return (given[:, None] == numbers).argmax(1)
+
+    grades = places(grades)
+    predicted = probabilities.argmax(1) if predicted is None else places(predicted)
     if not len(grades) == len(predicted) == len(probabilities):
         raise ValueError(
             f"Got {len(grades)} grades, {len(probabilities)} rows of probabilities "

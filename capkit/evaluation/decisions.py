@@ -3,13 +3,22 @@
 Calibration follows Guo et al. (2017).
 """
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 
-from capkit.evaluation.arrays import Floats, Grades, as_floats, as_probabilities, check_predictions
+from capkit.evaluation.arrays import (
+    Floats,
+    Grades,
+    as_floats,
+    as_probabilities,
+    check_predictions,
+    grade_numbers,
+)
 
 TEMPERATURES = (0.05, 50.0)  # a split without an error would otherwise ask for zero
 
@@ -19,20 +28,9 @@ def grading_costs(
 ) -> Floats:
     """The cost of each mistake, for `decide`: |gap| ** power, times `under` or `over`.
 
-    Parameters
-    ----------
-    num_grades : int
-        The number of grades, C.
-    under, over : float, default 1.0
-        The cost of a grade that is one too low, and one too high.
-    power : float, default 1.0
-        How the cost grows with the gap. With equal sides, `decide` gives the mode for 0, the
-        median for 1, and the grade nearest the mean for 2.
-
-    Returns
-    -------
-    ndarray of shape (C, C)
-        ``costs[true, predicted]``, with zeros on the diagonal.
+    It is ``costs[true, predicted]``. `under` is the cost of a grade that is one too low, and `over`
+    of one too high. With equal sides, `decide` then gives the mode for a `power` of 0, the median
+    for 1, and the grade nearest the mean for 2.
 
     Examples
     --------
@@ -53,17 +51,8 @@ def grading_costs(
 def decide(probabilities: ArrayLike, costs: ArrayLike | None = None) -> Grades:
     """Choose for each image the grade of least expected cost.
 
-    Parameters
-    ----------
-    probabilities : array-like of shape (n, C)
-        Each row sums to 1.
-    costs : array-like of shape (C, C), optional
-        ``costs[true, predicted]``, as from `grading_costs`. Without it, the likeliest grade wins.
-
-    Returns
-    -------
-    ndarray of shape (n,)
-        The chosen grades.
+    Without `costs`, the likeliest grade wins. Grades count from 0, unless `probabilities` is a
+    table with columns such as dr_p1 to dr_p5.
 
     Examples
     --------
@@ -73,37 +62,19 @@ def decide(probabilities: ArrayLike, costs: ArrayLike | None = None) -> Grades:
     >>> capkit.decide([[0.6, 0.4]], capkit.grading_costs(2, under=3))
     array([1])
     """
-    probabilities = as_probabilities(probabilities)
-    if costs is None:
-        return probabilities.argmax(1)
-    costs, size = as_floats(costs), probabilities.shape[1]
+    numbers, probabilities = grade_numbers(probabilities), as_probabilities(probabilities)
+    size = len(numbers)
+    costs = -np.eye(size) if costs is None else as_floats(costs)
     if costs.shape != (size, size):
         raise ValueError(f"costs must be {size} × {size}, not of shape {costs.shape}.")
-    return (probabilities @ costs).argmin(1)
+    return np.take(numbers, (probabilities @ costs).argmin(1))
 
 
 def reliability(grades: ArrayLike, probabilities: ArrayLike, bins: int = 10) -> pd.DataFrame:
     """Group the images by confidence, the top probability, and see how often each group is right.
 
-    Parameters
-    ----------
-    grades : array-like of shape (n,)
-        The true grades, from 0 to C − 1.
-    probabilities : array-like of shape (n, C)
-        Each row sums to 1.
-    bins : int, default 10
-        The number of equal bins of confidence.
-
-    Returns
-    -------
-    DataFrame
-        A row for each bin that has images: mean ``confidence``, ``accuracy`` and ``images``.
-
-    Examples
-    --------
-    >>> from capkit.evaluation import reliability
-    >>> reliability([0, 1], [[0.75, 0.25], [0.75, 0.25]]).to_dict("records")
-    [{'confidence': 0.75, 'accuracy': 0.5, 'images': 2}]
+    Each of the equal `bins` that has images gets its mean ``confidence``, its ``accuracy`` and
+    its number of ``images``.
     """
     if bins < 1:
         raise ValueError(f"bins must be at least 1, not {bins}.")
@@ -117,25 +88,7 @@ def reliability(grades: ArrayLike, probabilities: ArrayLike, bins: int = 10) -> 
 def calibration_error(grades: ArrayLike, probabilities: ArrayLike, bins: int = 10) -> float:
     """Expected calibration error: the mean, over images, of their bin's |accuracy − confidence|.
 
-    Parameters
-    ----------
-    grades : array-like of shape (n,)
-        The true grades, from 0 to C − 1.
-    probabilities : array-like of shape (n, C)
-        Each row sums to 1.
-    bins : int, default 10
-        The number of equal bins of confidence.
-
-    Returns
-    -------
-    float
-        From 0, which is best, to 1. Chance alone can make it 0.1 on a hundred images.
-
-    Examples
-    --------
-    >>> import capkit
-    >>> capkit.calibration_error([0, 1], [[0.75, 0.25], [0.75, 0.25]])
-    0.25
+    It runs from 0, which is best, to 1. Chance alone can make it 0.1 on a hundred images.
     """
     table = reliability(grades, probabilities, bins)
     gaps = (table["accuracy"] - table["confidence"]).abs()
@@ -145,25 +98,7 @@ def calibration_error(grades: ArrayLike, probabilities: ArrayLike, bins: int = 1
 def fit_temperature(grades: ArrayLike, probabilities: ArrayLike) -> float:
     """Find the temperature of greatest likelihood. Fit it on validation, not on test.
 
-    Parameters
-    ----------
-    grades : array-like of shape (n,)
-        The true grades, from 0 to C − 1.
-    probabilities : array-like of shape (n, C)
-        Each row sums to 1.
-
-    Returns
-    -------
-    float
-        From 0.05 to 50, for `with_temperature`. Above 1, the grader was too sure.
-
-    Examples
-    --------
-    A grader that says 90% and is right three times in four:
-
-    >>> import capkit
-    >>> round(capkit.fit_temperature([0, 0, 0, 1], [[0.9, 0.1]] * 4), 2)
-    2.0
+    It lies between 0.05 and 50, and is for `with_temperature`. Above 1, the grader was too sure.
     """
     grades, probabilities, _ = check_predictions(grades, probabilities)
     images = np.arange(len(grades))
@@ -175,31 +110,18 @@ def fit_temperature(grades: ArrayLike, probabilities: ArrayLike) -> float:
     return float(np.exp(minimize_scalar(nll, bounds=np.log(TEMPERATURES)).x))
 
 
-def with_temperature(probabilities: ArrayLike, temperature: float) -> Floats:
+def with_temperature(probabilities: ArrayLike, temperature: float) -> Any:
     """Soften or sharpen probabilities: softmax(log p / temperature).
 
-    Parameters
-    ----------
-    probabilities : array-like of shape (n, C)
-        Each row sums to 1.
-    temperature : float
-        Positive, as from `fit_temperature`. Above 1 it softens.
-
-    Returns
-    -------
-    ndarray of shape (n, C)
-        The new probabilities. The likeliest grade stays the likeliest.
-
-    Examples
-    --------
-    >>> import capkit
-    >>> capkit.with_temperature([[0.9, 0.1]], 2.0)
-    array([[0.75, 0.25]])
+    Above 1 it softens. The likeliest grade stays the likeliest, and a table stays a table.
     """
     temperature = as_floats(temperature).item()
     if not 0 < temperature < np.inf:
         raise ValueError(f"temperature must be a positive number, not {temperature:g}.")
-    return np.exp(_scaled_log_probabilities(as_probabilities(probabilities), temperature))
+    scaled = np.exp(_scaled_log_probabilities(as_probabilities(probabilities), temperature))
+    if isinstance(probabilities, pd.DataFrame):
+        return pd.DataFrame(scaled, probabilities.index, probabilities.columns)
+    return scaled
 
 
 def _scaled_log_probabilities(probabilities: Floats, temperature: float) -> Floats:

@@ -13,27 +13,20 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import stats
 from scipy.spatial.distance import pdist
 
-from capkit.evaluation.arrays import Floats, Grades, as_floats, as_grades, check_predictions
+from capkit.evaluation.arrays import (
+    Floats,
+    Grades,
+    as_floats,
+    as_grades,
+    check_predictions,
+    grade_numbers,
+)
 from capkit.evaluation.bootstrap import percentile_intervals
+from capkit.qwk import quadratic_kappa
 
 
 class Scores(dict[str, float]):
-    """Scores by name, as fractions: the dictionary that `score` returns.
-
-    Attributes
-    ----------
-    notes : tuple of str
-        Why a score is NaN or leaves a grade out.
-
-    Examples
-    --------
-    >>> import capkit
-    >>> scores = capkit.score([0, 0], [[0.9, 0.1], [0.4, 0.6]])
-    >>> scores["accuracy"], scores["auc_ovr"]
-    (0.5, nan)
-    >>> scores.notes
-    ('AUC is undefined: the truth has only one grade.',)
-    """
+    """Fractions by name, from `score`. Its `notes` say why one is NaN or leaves a grade out."""
 
     notes: tuple[str, ...] = ()
 
@@ -51,7 +44,8 @@ def score(
     grades : array-like of shape (n,)
         The true grades, from 0 to C − 1.
     probabilities : array-like of shape (n, C)
-        Each row sums to 1. Apply softmax to logits first.
+        Each row sums to 1. Apply softmax to logits first. A table with columns such as dr_p1 to
+        dr_p5, from a run's predictions, states its own numbers, and the grades then use those.
     predicted : array-like of shape (n,), optional
         The predicted grades, as from `decide`. By default, the likeliest ones.
 
@@ -69,10 +63,11 @@ def score(
     >>> scores["qwk"], scores["under_grading"]
     (0.5, 0.25)
     """
+    numbers = grade_numbers(probabilities)
     grades, probabilities, predicted = check_predictions(grades, probabilities, predicted)
     values = weighted_scores(grades, probabilities, predicted, np.ones((1, len(grades))))
     scores = Scores({name: float(value[0]) for name, value in values.items()})
-    absent = sorted(set(range(probabilities.shape[1])) - set(grades.tolist()))
+    absent = [number for place, number in enumerate(numbers) if place not in grades]
     if np.isnan(scores["qwk"]):
         scores.notes += ("QWK is undefined: truth and prediction are all one grade.",)
     if np.isnan(scores["auc_ovr"]):
@@ -94,37 +89,9 @@ def intervals(
 ) -> pd.DataFrame:
     """Every score of `score`, with its percentile-bootstrap interval.
 
-    Images are resampled, so the interval covers the luck of the sample and not that of training.
-    A resample on which a score is undefined is left out of that score's interval.
-
-    Parameters
-    ----------
-    grades : array-like of shape (n,)
-        The true grades, from 0 to C − 1.
-    probabilities : array-like of shape (n, C)
-        Each row sums to 1.
-    predicted : array-like of shape (n,), optional
-        The predicted grades. By default, the likeliest ones.
-    patients : array-like of shape (n,), optional
-        Whose each image is. Whole patients are then resampled, since one person's eyes are alike.
-    level : float, default 0.95
-        The share of resamples that the interval holds.
-    resamples : int, default 2000
-        How many times to resample the images.
-    seed : int, default 0
-        Fixes the resamples.
-
-    Returns
-    -------
-    DataFrame
-        A row for each score, with the columns ``value``, ``low`` and ``high``.
-
-    Examples
-    --------
-    >>> import capkit
-    >>> table = capkit.intervals([0, 0, 0, 1] * 25, [[0.9, 0.1]] * 100)
-    >>> table.loc["accuracy"].round(1).to_dict()
-    {'value': 0.8, 'low': 0.7, 'high': 0.8}
+    There is a row for each score, with its ``value``, ``low`` and ``high``. Images are resampled,
+    or whole `patients` if you say whose each image is. So the interval covers the choice of
+    images, and not that of the training seed. A resample on which a score is undefined is left out.
     """
     if not 0 < level < 1 or resamples < 1:
         raise ValueError("level must lie between 0 and 1, and resamples must be at least 1.")
@@ -139,58 +106,18 @@ def intervals(
 
 
 def confusion(grades: ArrayLike, predicted: ArrayLike, num_grades: int) -> Grades:
-    """Count how often each true grade got each predicted grade.
-
-    Parameters
-    ----------
-    grades, predicted : array-like of shape (n,)
-        The true and the predicted grades, from 0 to C − 1.
-    num_grades : int
-        The number of grades, C. An absent grade keeps its row and column.
-
-    Returns
-    -------
-    ndarray of shape (C, C)
-        ``counts[true, predicted]``.
-
-    Examples
-    --------
-    >>> from capkit.evaluation import confusion
-    >>> confusion([0, 1, 1], [0, 0, 1], num_grades=2)
-    array([[1, 0],
-           [1, 1]])
-    """
-    from sklearn.metrics import confusion_matrix  # slow to import, and training never needs it
-
-    grades, predicted = as_grades(grades, num_grades), as_grades(predicted, num_grades)
-    if len(grades) == len(predicted) == 0:  # which scikit-learn refuses
-        return np.zeros((num_grades, num_grades), dtype=np.int64)
-    return confusion_matrix(grades, predicted, labels=np.arange(num_grades))
+    """``counts[true, predicted]``, for grades from 0. An absent grade keeps its row and column."""
+    cells = as_grades(grades, num_grades) * num_grades + as_grades(predicted, num_grades)
+    return np.bincount(cells, minlength=num_grades**2).reshape(num_grades, num_grades)
 
 
 def grade_order(z: ArrayLike, grades: ArrayLike) -> float:
     """Measure whether a latent space keeps the grades in order.
 
-    Parameters
-    ----------
-    z : array-like of shape (n, d)
-        A latent vector for each image.
-    grades : array-like of shape (n,)
-        The true grades.
-
-    Returns
-    -------
-    float
-        Spearman's correlation, over pairs of grades, of the gap in grade with the distance between
-        their means. Grades in no order give about 0, and grades evenly spaced along a line 1.
-        Equal gaps tie, so with slightly uneven spacing five grades give 0.95. NaN with fewer than
-        three grades.
-
-    Examples
-    --------
-    >>> import capkit
-    >>> round(capkit.grade_order([[0.0], [1.0], [2.0], [3.0]], [0, 1, 2, 3]), 2)
-    1.0
+    It is Spearman's correlation, over pairs of grades, of the gap in grade with the distance
+    between their mean `z`. Grades in no order give about 0, and grades evenly spaced along a line
+    give 1. Equal gaps tie, so with slightly uneven spacing five grades give 0.95. It is NaN with
+    fewer than three grades.
     """
     z, grades = as_floats(z), as_floats(grades)
     present = np.unique(grades)
@@ -214,7 +141,6 @@ def weighted_scores(
     shares = counts / counts.sum((1, 2), keepdims=True)
     true_share, predicted_share = shares.sum(2), shares.sum(1)
     correct_share = np.einsum("bii->bi", shares)
-    by_chance = true_share[:, :, None] * predicted_share[:, None, :]
     gap = np.arange(size)[None, :] - np.arange(size)[:, None]
     grades_present = np.count_nonzero(true_share + predicted_share, axis=1)
 
@@ -226,7 +152,7 @@ def weighted_scores(
 
     # Functions, so that a caller who wants only QWK does not pay for AUC.
     scores = {
-        "qwk": lambda: 1 - (shares * gap**2).sum((1, 2)) / (by_chance * gap**2).sum((1, 2)),
+        "qwk": lambda: quadratic_kappa(1.0 * grades, 1.0 * predicted, weights),
         "accuracy": lambda: np.einsum("bii->b", counts) / weights.sum(1),
         "macro_f1": lambda: macro(2 * correct_share, true_share + predicted_share),
         "macro_precision": lambda: macro(correct_share, predicted_share),

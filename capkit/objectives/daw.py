@@ -12,6 +12,7 @@ from capkit.objectives.tensors import (
     weighted_grades,
 )
 
+GAMMA_START, GAMMA_END = 1.0, 0.15  # the paper's, for DETACH
 NOT_STARTED = -1.0  # the epoch of a `DawLoss` until it is told one
 
 
@@ -57,7 +58,9 @@ def log_p_true(logits: Tensor, grades: Tensor) -> Tensor:
     return to_float32(logits).log_softmax(-1).gather(-1, grades[..., None])[..., 0]
 
 
-def gamma_schedule(epoch: float, start: float = 1.0, end: float = 0.15, epochs: int = 400) -> float:
+def gamma_schedule(
+    epoch: float, start: float = GAMMA_START, end: float = GAMMA_END, epochs: int = 400
+) -> float:
     """DAW's curriculum (§2): γ falls in a straight line, so that hard images come to count.
 
     γ is `start` at epoch 0, and `end` from epoch `epochs` on. The paper's fall takes 400 of its
@@ -87,8 +90,8 @@ class DawLoss(nn.Module):
 
     def __init__(
         self,
-        start: float = 1.0,
-        end: float = 0.15,
+        start: float = GAMMA_START,
+        end: float = GAMMA_END,
         epochs: int = 400,
         weight: Tensor | None = None,
         reduction: Reduction = "mean",

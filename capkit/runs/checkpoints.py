@@ -9,8 +9,8 @@ import time
 
 import pandas as pd
 import torch
-from torch import Tensor
 
+from capkit.method import Tensors
 from capkit.runs import folder as files
 from capkit.runs.folder import RunFolder
 from capkit.runs.trainer import RunTrainer
@@ -27,6 +27,7 @@ class Checkpoints:
         self.folder, self.method, self.optimiser = folder, trainer.method, trainer.optimiser
         self.trainer, self.scaler, self.settings = trainer, trainer.scaler, trainer.settings
         self._saved_epochs, self._next_save = 0, 0.0
+        self._published: Tensors = {}  # the best weights that the folder has
 
     def after_epoch(self, history: History) -> None:
         """Save, unless that would spend over a twentieth of the time on saving."""
@@ -41,11 +42,12 @@ class Checkpoints:
         if self.folder.resumable:
             tensors = {f"method/{name}": value for name, value in self.method.state_dict().items()}
             # With the rest, so that a kill before the next write cannot lose the best epoch.
-            tensors |= {f"best/{name}": value for name, value in self.trainer.best.items()}
+            if self.trainer.best is not self._published:
+                tensors |= {f"best/{name}": value for name, value in self.trainer.best.items()}
             for number, state in self.optimiser.state_dict()["state"].items():
                 tensors |= {f"optimiser/{number}/{name}": value for name, value in state.items()}
             notes = {"history": history, "scaler": self.scaler.state_dict() or None}
-            self.folder.write_tensors(files.CHECKPOINT, tensors, notes)
+            self.folder.write(files.CHECKPOINT, tensors, notes)
         self._publish(history)
         spent = max(time.monotonic() - started, 0.25)  # a few seconds are not worth saving
         self._next_save = time.monotonic() + max(WORK_PER_SAVE * spent, self._ration())
@@ -62,16 +64,16 @@ class Checkpoints:
         """Restore the last saved epoch, if there is one, and return the history up to it."""
         if not self.folder.has(files.CHECKPOINT):
             return []
-        tensors, notes = self.folder.read_tensors(files.CHECKPOINT)
+        tensors, notes = self.folder.read(files.CHECKPOINT)
 
-        def part(owner: str) -> dict[str, Tensor]:
+        def part(owner: str) -> Tensors:
             return {
                 key.removeprefix(owner): t for key, t in tensors.items() if key.startswith(owner)
             }
 
         self.method.load_state_dict(part("method/"))
         parameters = [p for group in self.optimiser.param_groups for p in group["params"]]
-        moments: dict[int, dict[str, Tensor]] = {}
+        moments: dict[int, Tensors] = {}
         for key, value in part("optimiser/").items():
             number, name = key.split("/")
             if name != "step":  # the fused optimiser needs a moment laid out like its parameter
@@ -80,13 +82,15 @@ class Checkpoints:
         self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})
         if notes["scaler"]:
             self.scaler.load_state_dict(notes["scaler"])
-        self.trainer.best = part("best/")
+        if self.settings.keep == "best":
+            self.trainer.best = part("best/") or self.folder.read(files.WEIGHTS)[0]
         self.trainer.best_merit = max(map(merit, notes["history"]))
         self._publish(notes["history"])  # the run may have stopped just before it did
         return notes["history"]
 
     def _publish(self, history: History) -> None:
-        if kept := self.method.state_dict() if self.settings.keep == "last" else self.trainer.best:
-            self.folder.write_tensors(files.WEIGHTS, kept)
-        self.folder.write_table(files.HISTORY, pd.DataFrame(history))
-        self.trainer.best, self._saved_epochs = {}, len(history)  # written, so not held
+        kept = self.method.state_dict() if self.settings.keep == "last" else self.trainer.best
+        if kept is not self._published:
+            self.folder.write(files.WEIGHTS, kept)
+        self.folder.write(files.HISTORY, pd.DataFrame(history))
+        self._published, self._saved_epochs = self.trainer.best, len(history)

@@ -25,23 +25,9 @@ FOR_OLD_CARDS = (
 def choose_device(name: str = "auto") -> torch.device:
     """The device on which capkit trains and predicts, for your own tensors too.
 
-    Parameters
-    ----------
-    name : {"auto", "cpu", "cuda", "mps"}
-        "auto" is what the environment variable CAPKIT_DEVICE names. Without that it is CUDA, then
-        Apple's MPS, then the CPU. An accelerator that this torch cannot drive, or drives wrongly,
-        is passed over with a warning that gives the remedy.
-
-    Returns
-    -------
-    torch.device
-
-    Examples
-    --------
-    >>> import torch, capkit
-    >>> weights = torch.zeros(3, device=capkit.choose_device())
-    >>> capkit.choose_device("cpu")
-    device(type='cpu')
+    `name` is "cpu", "cuda", "mps" or "auto". "auto" is what the environment variable CAPKIT_DEVICE
+    names, and without that CUDA, then Apple's MPS, then the CPU. An accelerator that this torch
+    cannot drive, or drives wrongly, is passed over with a warning that gives the remedy.
     """
     source = "device"
     if name == "auto":
@@ -50,12 +36,10 @@ def choose_device(name: str = "auto") -> torch.device:
         raise unknown_name(source, name, DEVICES)
     if name == "auto":
         return torch.device(_best())
-    fault = _cuda_fault() if name == "cuda" else ""
+    fault = _cuda_fault() if name == "cuda" else _mps_fault() if name == "mps" else ""
     if fault or not getattr(torch, name).is_available():
         remedy = fault or f"Use {source}='auto'."
         raise ValueError(f"{source}={name!r} is not available on this machine. {remedy}")
-    if name == "mps" and _mps_fault():
-        _warn_once(f"Using MPS as asked, and avoiding the faults known there. {_mps_fault()}")
     return torch.device(name)
 
 

@@ -1,9 +1,7 @@
 """How long a run would take on this machine, from a few real steps."""
 
 import time
-import warnings
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,7 +9,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from capkit.data.catalogue import load
+from capkit.data.catalogue import Source, as_dataset
 from capkit.data.dataset import Dataset
 from capkit.method import Method, Tensors, evaluate
 from capkit.runs.config import configure
@@ -26,7 +24,7 @@ WARM_STEPS, TIMED_SECONDS = 2, 1.5
 
 def estimate(
     recipe: str | type[Method],
-    data: Dataset | str | Path,
+    data: Dataset | Source,
     *,
     preset: str = "laptop",
     **settings: Any,
@@ -36,28 +34,10 @@ def estimate(
     It downloads and writes nothing. Of a frozen run it times the encoder's one pass over all the
     photographs, which later runs are spared.
 
-    Parameters
-    ----------
-    recipe, data, preset, **settings
-        As in `train`.
-
-    Returns
-    -------
-    Series
-        encoder, size, epochs, device, precision, images_per_second and minutes. Validation and
-        checkpoints come on top of the minutes.
-
-    Examples
-    --------
-    >>> import capkit
-    >>> found = capkit.estimate("ce", capkit.load("simulated", n=20), preset="smoke")
-    >>> found["minutes"] < 1
-    True
+    The arguments are `train`'s. The result gives the encoder, size, epochs, device, precision,
+    images_per_second and minutes. Validation and checkpoints come on top of those minutes.
     """
-    config = configure(recipe, preset, **settings)
-    data = data if isinstance(data, Dataset) else load(data)
-    for message in config.warnings_on(data, settings).values():
-        warnings.warn(message, stacklevel=2)
+    config, data = configure(recipe, preset, **settings), as_dataset(data)
     shared, splits = config.settings, data.table["split"]
     hardware = find_hardware(shared)
     counts = {task: data.counts(task).loc["train"].tolist() for task in config.tasks(data)}

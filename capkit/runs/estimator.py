@@ -14,30 +14,22 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from capkit.data.scales import known_order, sorted_by_mistake
+from capkit.data.scales import known_order, refuse_sorted
 from capkit.data.splits import hold_out
 from capkit.method import Method, evaluate
-from capkit.runs.checks import declared
-from capkit.runs.config import Config, Settings, configure
+from capkit.runs.config import Config, configure
 from capkit.runs.hardware import Hardware
 from capkit.runs.inputs import FeatureInputs
+from capkit.runs.settings import Settings, declared
 from capkit.runs.stems import feature_setup
 from capkit.runs.trainer import Examples, RunTrainer
 from capkit.schedule import best_epoch
 from capkit.utils.messages import some_of, unknown_name
 from capkit.zoo.recipes import RECIPES
 
-OF_PHOTOGRAPHS = (
-    "task",
-    "encoder",
-    "weights",
-    "fixed_stages",
-    "pooling",
-    "frozen",
-    "size",
-    "augment",
-    "start_from",
-)
+OF_PHOTOGRAPHS = {"task", "encoder", "weights", "fixed_stages", "pooling", "frozen", "size"}
+OF_PHOTOGRAPHS |= {"augment", "start_from"}
+NUMBER_WORDS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 _OWNERS: set[Any] = {Settings, *(recipe.method for recipe in RECIPES.values())}
 _BUILT_IN = {name for owner in _OWNERS for name in declared(owner)}
 
@@ -51,11 +43,12 @@ class OrdinalClassifier(ClassifierMixin, BaseEstimator):
     Parameters
     ----------
     recipe : str or subclass of Method
-        Such as "cap-wae", "daw", "corn", "regression" or "ce".
+        Such as "daw", "corn", "regression" or "ce". The default is "cap-wae-repaired", because
+        "cap-wae" as printed grades too low on a noisy, long-tailed table.
     order : list, optional
         Every label, from the lowest to the highest. Without it, numbers go by size, an ordered
         pandas Categorical by its order, and clinical names such as "Mild" by theirs. Other names
-        give a warning, and are sorted.
+        are refused.
     random_state : int, RandomState or None
         Sets the validation rows and the training.
     **settings
@@ -95,7 +88,7 @@ class OrdinalClassifier(ClassifierMixin, BaseEstimator):
 
     def __init__(
         self,
-        recipe: str | type[Method] = "cap-wae",
+        recipe: str | type[Method] = "cap-wae-repaired",
         *,
         order: Sequence[Any] | None = None,
         random_state: int | np.random.RandomState | None = None,
@@ -123,22 +116,12 @@ class OrdinalClassifier(ClassifierMixin, BaseEstimator):
         return self._settings | {name: value for name, value in vars(self).items() if name in names}
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Train on a table.
-
-        Parameters
-        ----------
-        X : array or DataFrame of shape (n, features)
-        y : array or Series of shape (n,)
-            Ordered labels.
-
-        Returns
-        -------
-        OrdinalClassifier
-            Itself.
-        """
+        """Train on a table `X` (n, features) with ordered labels `y` (n,)."""
         config, order = self._configure(), self.order
         if order is None and getattr(getattr(y, "dtype", None), "ordered", False):
             order = list(y.dtype.categories)  # type: ignore[union-attr]
+        if order is not None and all(isinstance(label, str) for label in order):
+            refuse_sorted(order, "order", typed=self.order is not None)
         table, labels = validate_data(self, X, y, dtype=np.float64)
         if order is None:
             check_classification_targets(labels)
@@ -147,8 +130,6 @@ class OrdinalClassifier(ClassifierMixin, BaseEstimator):
             raise ValueError("y has one class, and grading needs two or more.")
         self.order_ = np.asarray(_found_order(self.classes_) if order is None else order)
         grades = self._grades(labels)
-        if isinstance(self.order_[0], str) and (query := sorted_by_mistake(self.order_.tolist())):
-            warnings.warn(query, stacklevel=2)
 
         held = hold_out(
             grades, np.arange(len(grades)), config.settings.validation_fraction, config.seed
@@ -176,17 +157,7 @@ class OrdinalClassifier(ClassifierMixin, BaseEstimator):
         return self
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
-        """The probability of each label.
-
-        Parameters
-        ----------
-        X : array or DataFrame of shape (n, features)
-
-        Returns
-        -------
-        ndarray of shape (n, labels)
-            Its columns are in the order of `classes_`.
-        """
+        """The probability of each label, with columns in the order of `classes_`."""
         check_is_fitted(self, "method_")
         features = self._features(validate_data(self, X, dtype=np.float64, reset=False))
         outputs = evaluate(
@@ -198,16 +169,7 @@ class OrdinalClassifier(ClassifierMixin, BaseEstimator):
         return seen / seen.sum(1, keepdims=True)
 
     def predict(self, X: ArrayLike) -> np.ndarray:
-        """The likeliest label.
-
-        Parameters
-        ----------
-        X : array or DataFrame of shape (n, features)
-
-        Returns
-        -------
-        ndarray of shape (n,)
-        """
+        """The likeliest label."""
         likeliest = self.predict_proba(X).argmax(1)
         return self.classes_[likeliest]
 
@@ -215,16 +177,15 @@ class OrdinalClassifier(ClassifierMixin, BaseEstimator):
         seed = self.random_state
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31)
-        is_class, chosen = isinstance(self.recipe, type), self._chosen()
-        for name in OF_PHOTOGRAPHS:
-            if name in chosen and not (is_class and name in declared(self.recipe)):  # type: ignore[arg-type]
-                raise ValueError(f"{name} is a setting for photographs, and X is a table.")
+        chosen, own = self._chosen(), declared(self.recipe) if callable(self.recipe) else {}
+        for name in chosen.keys() & OF_PHOTOGRAPHS - own.keys():
+            raise ValueError(f"{name} is a setting for photographs, and X is a table.")
         config = configure(self.recipe, "laptop", int(seed), frozen=True, **chosen)
         if config.settings.task == "both":
             raise ValueError(f"{config.recipe} grades two tasks, and y is one. Try 'daw'.")
         if config.settings.pooling == "lesions":
             raise ValueError("lesions reads photographs, and X is a table. Try 'recommended'.")
-        for message in config.warnings.values():
+        for message in config.remarks(chosen).values():
             warnings.warn(message, stacklevel=3)
         return config
 
@@ -258,12 +219,11 @@ def _found_order(classes: np.ndarray) -> list[Any]:
     """Numbers by size, and names as a label table's would be read."""
     if not isinstance(classes[0], str):
         return list(classes)
-    if places := known_order(list(classes)):
-        return list(classes[places])
-    if len(classes) > 2:
-        warnings.warn(
-            f"These labels have no known order, and were sorted: {some_of(classes)}. "
-            "Give order=[…], from the lowest to the highest.",
-            stacklevel=3,
+    if set(classes) <= set(NUMBER_WORDS):
+        return sorted(classes, key=NUMBER_WORDS.index)
+    if not known_order(list(classes)) and len(classes) > 2:
+        raise ValueError(
+            f"These labels have no known order: {some_of(classes)}. "
+            "Give order=[…], from the lowest to the highest."
         )
-    return list(classes)
+    return known_order(list(classes)) or list(classes)

@@ -1,11 +1,11 @@
 """A data set as tensors, for `fit` or a loop of your own."""
 
-from pathlib import Path
 from typing import Any
 
 from torch import Tensor
 
-from capkit.data.catalogue import load
+from capkit.data.cache import cached_photographs
+from capkit.data.catalogue import Source, as_dataset
 from capkit.data.dataset import SPLITS, Dataset
 from capkit.method import Tensors
 from capkit.runs.config import configure
@@ -21,7 +21,7 @@ SETTINGS = (
 
 
 def features(
-    data: Dataset | str | Path,
+    data: Dataset | Source,
     *,
     preset: str = "laptop",
     seed: int = 0,
@@ -30,19 +30,12 @@ def features(
 ) -> dict[str, tuple[Tensor, Tensor | Tensors]]:
     """A frozen encoder's features of every photograph, with the grades. They are computed once.
 
-    Parameters
-    ----------
-    data, preset, seed, progress
-        As in `train`. The seed draws the validation split.
-    **settings
-        `train`'s task, encoder, weights, size, pooling, validation_fraction, device and precision.
+    The result has a pair for "train", "validation" and, if there is one, "test": the features
+    (n, width), and the grades (n,) counted from 0. With several tasks the grades are a dict. The
+    features are standardised over "train", and are what a run with `frozen=True` is fed.
 
-    Returns
-    -------
-    dict
-        For "train", "validation" and, if there is one, "test": the features (n, width) and the
-        grades (n,), on the CPU. With several tasks the grades are a dict. The features are
-        standardised over "train", and are what a run with `frozen=True` is fed.
+    The arguments are `train`'s, and the settings may be task, encoder, weights, size, pooling,
+    validation_fraction, device and precision.
 
     Examples
     --------
@@ -53,11 +46,11 @@ def features(
     """
     for name in settings.keys() - SETTINGS:
         raise unknown_name("setting of features", name, SETTINGS)
-    config = configure("ce", preset, seed, frozen=True, **settings)
-    split = Split(config, data if isinstance(data, Dataset) else load(data), progress)
-    stem, device = new_stem(config.settings), choose_device(config.settings.device)
-    stem.fit(split.photographs, split.rows("train"), device, progress)
-    inputs, found = stem.inputs(split.photographs, device), {}
+    config, data = configure("ce", preset, seed, frozen=True, **settings), as_dataset(data)
+    photographs = cached_photographs(data.table["path"], config.settings.size, data.crop, progress)
+    split, device = Split(config, data, photographs), choose_device(config.settings.device)
+    inputs = new_stem(config.settings).inputs(photographs, device, progress, split.rows("train"))
+    found = {}
     for name in SPLITS:
         if len(rows := split.rows(name)):
             grades = {task: truth[rows] for task, truth in split.grades.items()}

@@ -1,31 +1,14 @@
 """One network from pixels to probabilities: a stem that is never trained, and then the method."""
 
-import warnings
 from collections.abc import Iterable
-from contextlib import AbstractContextManager
-from dataclasses import asdict
 
-import pandas as pd
 import torch
 from torch import Tensor, nn
 
-from capkit.clinic.doubts import Familiar, summarise, watching
-from capkit.data.cache import Photographs
-from capkit.method import Method, Tensors, evaluate
-from capkit.runs.folder import FAMILIAR, RunFolder
-from capkit.runs.inputs import Inputs
-from capkit.runs.pictures import Pictures
-from capkit.runs.predictions import prediction_table
-from capkit.runs.split import Split
-from capkit.runs.stems import FrozenStem, Stem
-from capkit.utils.messages import memory_advice, some_of
-from capkit.zoo.encoders import placed_copy
-
-FEWEST_FAMILIAR = 50  # validation eyes that can stand for the training set
-LITTLE_MEMORY = (
-    "Close other programs, or give fewer or smaller photographs at a time. If it was a GPU's "
-    "memory, set CAPKIT_DEVICE=cpu."
-)
+from capkit.checks import evaluating
+from capkit.method import Method, Tensors, joined
+from capkit.runs.stems import Stem
+from capkit.zoo.encoders import is_map, tapped
 
 
 class Grader(nn.Module):
@@ -39,78 +22,28 @@ class Grader(nn.Module):
         self.stem, self.method, self.tasks = stem, method, tasks
 
     def forward(self, pixels: Tensor) -> Tensor | Tensors:
-        probabilities = self.method.probabilities(self.outputs(pixels))
+        probabilities = self.method.probabilities(self.method(self.stem(pixels)))
         if len(self.tasks) == 1:
             return probabilities[self.tasks[0]]
         return {task: probabilities[task] for task in self.tasks}
 
-    def outputs(self, pixels: Tensor) -> Tensors:
-        """All that the method gives, such as its latents and logits."""
-        return self.method(self.stem(pixels))
 
+@torch.no_grad()
+def grade(stem: Stem, method: Method, batches: Iterable[Tensor]) -> tuple[Tensors, Tensor | None]:
+    """The method's outputs on batches from the stem, and an embedding of each picture.
 
-def outputs_of(
-    stem: Stem, method: Method, batches: Iterable[Tensor], device: torch.device
-) -> tuple[Tensors, list[Tensor]]:
-    """The method's outputs on pixels, and the embeddings by which unfamiliar ones are known."""
-    with memory_advice(LITTLE_MEMORY):
-        stem, method = placed_copy(stem, device), placed_copy(method, device)
-        with _embeddings(stem, method) as embeddings:
-            outputs = evaluate(method, (stem(pixels.to(device)) for pixels in batches))
-    return {name: value.cpu() for name, value in outputs.items()}, embeddings
-
-
-def with_remarks(
-    probabilities: Tensors, pictures: Pictures, doubts: dict[int, str]
-) -> pd.DataFrame:
-    """`Run.predict`'s table, with its columns `warning` and `error` where they are needed."""
-    table, errors = prediction_table(probabilities), pictures.errors
-    table.insert(0, "path", pictures.names)
-    if errors:
-        unread = table["path"][sorted(errors)].tolist()
-        warnings.warn(f"Could not read, so did not grade: {some_of(unread)}", stacklevel=3)
-        table = table.astype(dict.fromkeys(probabilities, "Int64"))
-        table.loc[list(errors), table.columns[1:]] = None
-    for column, remarks in {"warning": doubts, "error": errors}.items():
-        if any(remarks.values()):
-            table[column] = [remarks.get(row, "") for row in table.index]
-    return table
-
-
-def grade_held_out(grader: Grader, split: Split, inputs: Inputs) -> tuple[Tensors, Familiar]:
-    """The outputs for validation and test, and a summary of what is familiar."""
-    stem, method, held_out = grader.stem, grader.method, split.rows("validation", "test")
-    with _embeddings(stem, method) as graded:
-        outputs = evaluate(method, inputs.batches(held_out))
-    # An encoder takes seconds over the training eyes, and has just passed over the validation eyes.
-    reuse = not isinstance(stem, FrozenStem) and sum(map(len, graded)) == len(held_out)
-    reuse = reuse and len(split.rows("validation")) >= FEWEST_FAMILIAR
-
-    def embed(photographs: Photographs, rows: Tensor) -> list[Tensor]:
-        fed = inputs
-        if photographs is not split.photographs:
-            fed = stem.inputs(photographs, next(method.parameters()).device)
-        elif reuse:
-            return [torch.cat(graded)[torch.isin(held_out, rows)]]
-        with _embeddings(stem, method) as embeddings:
-            evaluate(method, fed.batches(rows))
-        return embeddings
-
-    rows = split.rows("validation" if reuse else "train")
-    return outputs, summarise(split.photographs, rows, embed)
-
-
-def write_familiar(folder: RunFolder, familiar: Familiar) -> None:
-    limits = asdict(familiar)
-    folder.write_tensors(FAMILIAR, {"centres": limits.pop("centres")}, limits)
-
-
-def read_familiar(folder: RunFolder) -> Familiar:
-    if not folder.has(FAMILIAR):
-        return Familiar()
-    tensors, limits = folder.read_tensors(FAMILIAR)
-    return Familiar(**limits, centres=tensors["centres"])
-
-
-def _embeddings(stem: Stem, method: Method) -> AbstractContextManager[list[Tensor]]:
-    return watching(method, stem.last_stage if isinstance(stem, FrozenStem) else None)
+    That is the mean of the encoder's last stage, by which unfamiliar pictures are known. A method
+    has none if it does not run one of capkit's encoders on whole pictures.
+    """
+    outputs, embeddings = [], []
+    for inputs in batches:
+        with evaluating(method), tapped(method) as stages:
+            outputs.append({name: value.cpu() for name, value in method(inputs).items()})
+        if stem.encoder:
+            embeddings.append(
+                stem.encoder.last_stage(inputs * stem.spread.to(inputs) + stem.mean.to(inputs))
+            )
+        elif stages and len(last := stages[0][-1]) == len(inputs):
+            last = last.movedim(1, -1) if is_map(last.shape) else last
+            embeddings.append(last.reshape(len(last), -1, last.shape[-1]).mean(1))
+    return joined(outputs), torch.cat(embeddings).cpu() if embeddings else None

@@ -10,8 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from capkit.runs.config import Settings
 from capkit.runs.devices import choose_device
+from capkit.runs.settings import Settings
 from capkit.utils.messages import memory_advice
 
 HALF = {"bf16": torch.bfloat16, "fp16": torch.float16}

@@ -12,8 +12,11 @@ from typing import Any
 
 from capkit.data.cache import Photographs
 from capkit.data.dataset import Dataset
+from capkit.data.scales import own_numbers
 from capkit.runs.config import Config
+from capkit.runs.settings import Settings, declared
 from capkit.runs.user_code import code_of, digest
+from capkit.utils import exact_json
 
 PYTHON = "{}.{}".format(*sys.version_info)
 CODE_FORMAT = 2  # of `code_of`'s digests
@@ -24,13 +27,13 @@ Stored = dict[str, Any]  # as in config.json
 
 def describe(config: Config, data: Dataset, photographs: Photographs) -> Stored:
     """The part of config.json that `differences` compares."""
-    tasks = config.tasks(data)
-    stored = config.to_json()
+    tasks, stored = config.tasks(data), config.to_json()
     stored["data"] = {
         "name": data.name,
-        "fingerprint": fingerprint(data, tasks, photographs),
-        "strata": digest(data.table[data.tasks[0]].astype(int).tolist()),  # they pick validation
+        "fingerprint": fingerprint(photographs.digests, labels_of(data, tasks), data.crop),
+        "strata": digest(data.grades().tolist()),  # they pick the validation split
         "crop": data.crop,
+        "white": photographs.white,
         "grade_names": {task: list(data.grade_names[task]) for task in tasks},
     }
     first = os.path.expanduser(config.settings.start_from)
@@ -39,7 +42,7 @@ def describe(config: Config, data: Dataset, photographs: Photographs) -> Stored:
         "start_from": first and os.path.join(first, "weights.safetensors"),
     }
     for name, file in starts.items():
-        if file and os.path.isfile(file):
+        if os.path.isfile(file):
             with open(file, "rb") as weights:
                 stored[f"{name}_digest"] = hashlib.file_digest(weights, "sha256").hexdigest()
     if isinstance(config.method, type) and (code := code_of(config.method)):
@@ -47,23 +50,27 @@ def describe(config: Config, data: Dataset, photographs: Photographs) -> Stored:
     return json.loads(json.dumps(stored))
 
 
-def fingerprint(data: Dataset, tasks: tuple[str, ...], photographs: Photographs) -> str:
-    """Of contents and not paths, so that a data set may move between a run and its resumption."""
-    labels = data.table.filter(["split", *tasks, "patient"]).to_numpy().tolist()
-    return hashlib.sha256(repr((photographs.fingerprint, labels, data.crop)).encode()).hexdigest()
+def labels_of(data: Dataset, tasks: tuple[str, ...]) -> list[list[Any]]:
+    table = data.table.assign(**{task: data.grades(task) for task in tasks})
+    return table.filter(["split", *tasks, "patient"]).to_numpy().tolist()
+
+
+def fingerprint(digests: list[str], labels: list[list[Any]], crop: bool) -> str:
+    """Of contents and not of paths."""
+    files = hashlib.sha256("".join(digests).encode()).hexdigest()
+    return hashlib.sha256(repr((files, labels, crop)).encode()).hexdigest()
 
 
 def differences(there: Stored, here: Stored) -> list[str]:
-    """In words, all but the code. What an earlier release did not record cannot differ."""
-    old, new = _choices(there), _choices(here)
-    found = []
+    """In words, all but the code. What only one of them records cannot differ."""
+    old, new, found = _choices(there), _choices(here), []
     for name in ("weights", "start_from"):
         if f"{name}_digest" in there and f"{name}_digest" in here:
             del old[name]
             if there[f"{name}_digest"] != here[f"{name}_digest"]:
                 found.append(f"the contents of {new[name]} have changed")
     for name in new:
-        if name in old and old[name] != new[name]:
+        if old.get(name, new[name]) != new[name]:
             found.append(f"{name} is {old[name]!r} there and {new[name]!r} here")
     theirs, ours = there["data"], here["data"]
     if any(theirs.get(key, ours[key]) != ours[key] for key in ("fingerprint", "strata")):
@@ -76,20 +83,23 @@ def differences(there: Stored, here: Stored) -> list[str]:
 
 def _choices(stored: Stored) -> dict[str, Any]:
     choices = {name: stored[name] for name in ("recipe", "preset", "seed")} | stored["settings"]
-    del choices["device"]
-    choices = {"start_from": "", "keep": "best"} | choices  # which earlier releases lacked
-    for name, value in stored.get("method_settings", {}).items():
-        choices[f"the method's {name}"] = value
+    for name, value in exact_json.loads(stored["exact_settings"]).items():
+        if name in declared(Settings):
+            choices[f"the method's {name}"] = value
     for task, names in stored["data"]["grade_names"].items():
-        choices[f"the number of {task} grades"] = len(names)
+        choices[f"the scale of {task}"] = own_numbers(names)
+    del choices["device"]
     return choices
+
+
+def is_comparable(there: Stored, here: Stored) -> bool:
+    """Whether both record a user's code, and in the same way."""
+    return "code" in here and all(there.get(key) == here[key] for key in ("python", "code_format"))
 
 
 def code_differences(there: Stored, here: Stored) -> list[str]:
     """The same for a user's own method. Where the two cannot be compared, it warns."""
-    if "code" not in there and "code" not in here:
-        return []
-    if "code" in here and any(there.get(key) != here[key] for key in ("python", "code_format")):
+    if "code" in here and not is_comparable(there, here):
         warnings.warn(
             f"capkit cannot tell whether {here['recipe']} has changed since it was trained, under "
             "another release of capkit or of Python. If it has, use a new folder.",
@@ -101,8 +111,7 @@ def code_differences(there: Stored, here: Stored) -> list[str]:
     return [f"your code has changed in {', '.join(changed)}"] if changed else []
 
 
-def with_state_marked(stored: Stored, before: Stored, method: type) -> Stored:
-    """`stored`, less the digests of whatever training itself has changed since `before`."""
+def state_of(method: Any, before: Stored) -> dict[str, str]:
+    """What a user's method has itself changed since `before`, which is no edit of theirs."""
     after = code_of(method)
-    state = [name for name in before["code"] if after.get(name) != before["code"][name]]
-    return stored | {"code": stored["code"] | dict.fromkeys(state, STATE)}
+    return {name: STATE for name, digest in before["code"].items() if after.get(name) != digest}

@@ -1,57 +1,95 @@
-"""No score is given on a photograph that the grader, or any before it, has learned from."""
+"""No score is given on an eye, a copy or a patient that the grader has learned from.
+
+Within one data set, training gives up the rows that leak (see `Split`). Learning that is over
+cannot be undone, so a run keeps a record of it, by which other data are checked.
+"""
 
 import os
-import warnings
-from collections.abc import Iterable
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
+import pandas as pd
+import torch
 
-from capkit.data.cache import surveyed
-from capkit.runs import folder as files
-from capkit.runs.folder import RunFolder
+from capkit.data.cache import Photographs
+from capkit.data.copies import are_among
+from capkit.data.groups import patient_keys
+from capkit.method import Tensors
 from capkit.utils.messages import some_of
 
 
-def trained_on(run: RunFolder) -> list[str]:
-    """The paths and digests of the files that a run, and any that it started from, learned from."""
-    config, paths = run.config(), _paths(run, "train", "validation")
-    if run.has(files.TRAINED_ON) or config["settings"].get("start_from"):
-        return [*paths, *run.read_json(files.TRAINED_ON)]
-    at_hand = list(filter(os.path.exists, paths))
-    if len(at_hand) < len(paths):
-        warnings.warn(
-            f"{run.path} is from an earlier release and its photographs have moved, so capkit "
-            "cannot check that it is never scored on them.",
-            stacklevel=4,
-        )
-    found = surveyed(at_hand, config["settings"]["size"], config["data"]["crop"], False)
-    return [*paths, *(summary.digest for summary in found.summaries if summary.digest)]
+@dataclass(frozen=True)
+class Seen:
+    """The photographs and patients that a grader, or any that it started from, has learned from."""
 
+    signatures: np.ndarray = field(default_factory=lambda: np.empty((0, 64)))
+    files: Sequence[str] = ()  # digests or names, where there is no signature
+    patients: Sequence[str] = ()
+    validated: "Seen | None" = None  # these only chose an epoch, and so may validate again
 
-def refuse_known(run: RunFolder, photographs: Iterable[str], role: str) -> None:
-    """Raise if the run knows any of them: by its digest, or by its pixels while in place.
+    @classmethod
+    def of(cls, table: pd.DataFrame, photographs: Photographs) -> "Seen":
+        """From the training and validation rows of a table, whose index is into `photographs`."""
 
-    What only validated it may have the `role` "validation" again.
-    """
-    config, known, paths = run.config(), trained_on(run), list(photographs)
-    at_hand = [path for path in dict.fromkeys(known) if os.path.isfile(path)]
-    both = surveyed([*at_hand, *paths], config["settings"]["size"], config["data"]["crop"], False)
-    groups = both.groups[len(at_hand) :]  # a group's number is its first row
-    digests = [summary.digest for summary in both.summaries[len(at_hand) :]]
-    seen, advice = np.isin(digests, known) | (groups < len(at_hand)), "Score it without them."
-    if role == "validation":
-        own = set(_paths(run, "validation"))
-        moved = [os.path.basename(path) for path in own.difference(at_hand)]
-        seen &= ~np.isin(groups, both.groups[: len(at_hand)][np.isin(at_hand, list(own))])
-        seen &= ~np.isin(list(map(os.path.basename, paths)), moved)
-        advice = "Give the data a validation split of other photographs, or of that run's own."
-    if leaked := [path for path, is_seen in zip(paths, seen, strict=True) if is_seen]:
-        raise ValueError(
-            f"The run in {run.path} learned from {len(leaked)} of these {len(paths)} {role} "
-            f"photographs, so they would flatter it: {some_of(leaked)}. {advice}"
+        def part(split: str, validated: Seen | None = None) -> Seen:
+            rows = table[table["split"] == split]
+            found = [photographs.summaries[row].signature for row in rows.index]
+            signatures = np.array([one for one in found if one is not None]).reshape(-1, 64)
+            return cls(signatures, (), sorted(set(patient_keys(rows).dropna())), validated)
+
+        return part("train", part("validation"))
+
+    def __add__(self, other: "Seen") -> "Seen":
+        ours, theirs = self.validated, other.validated
+        return Seen(
+            np.concatenate([self.signatures, other.signatures]),
+            [*self.files, *other.files],
+            sorted({*self.patients, *other.patients}),
+            ours + theirs if ours and theirs else ours or theirs,
         )
 
+    def knows(
+        self, table: pd.DataFrame, photographs: Photographs, same_patients: bool | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """For each row: whether its photograph was trained on, and whether its patient's ID was."""
+        names, digests = (
+            table["path"].map(os.path.basename),
+            np.take(photographs.digests, table.index),
+        )
+        eyes = are_among(self.signatures, photographs.signatures[table.index])
+        eyes |= names.isin(self.files).to_numpy() | pd.Index(digests).isin(self.files)
+        patients = patient_keys(table).isin(() if same_patients is False else self.patients)
+        return eyes, patients.to_numpy()
 
-def _paths(run: RunFolder, *splits: str) -> list[str]:
-    table = run.read_table(files.SPLIT)
-    return table.loc[table["split"].isin(splits), "path"].tolist()
+    def refuse(
+        self, table: pd.DataFrame, photographs: Photographs, same_patients: bool | None, role: str
+    ) -> None:
+        """Raise if a score on the rows of `table` would flatter the grader."""
+        seen = self if role == "validation" else self + (self.validated or Seen())
+        eyes, patients = seen.knows(table, photographs, same_patients)
+        if eyes.any():
+            raise ValueError(
+                f"The grader has learned from {eyes.sum()} of these {len(table)} {role} "
+                f"photographs, so they would flatter it: {some_of(table['path'][eyes])}. "
+                "Leave them out."
+            )
+        if patients.any():
+            raise ValueError(
+                f"The grader has learned from patients with the IDs of these {role} photographs: "
+                f"{some_of(table['patient'][patients].unique())}. If they are the same people, "
+                "leave them out. If not, load the data with same_patients=False."
+            )
+
+    def to_tensors(self) -> tuple[Tensors, dict[str, list[Sequence[str]]]]:
+        parts = {"train": self, "validation": self.validated or Seen()}
+        tensors = {
+            name: torch.tensor(one.signatures, dtype=torch.float32) for name, one in parts.items()
+        }
+        return tensors, {name: [one.files, one.patients] for name, one in parts.items()}
+
+    @classmethod
+    def from_tensors(cls, tensors: Tensors, notes: dict[str, list[list[str]]]) -> "Seen":
+        (files, patients), (_, validating) = notes["train"], notes["validation"]
+        validated = cls(tensors["validation"].numpy(), (), validating)
+        return cls(tensors["train"].numpy(), files, patients, validated)

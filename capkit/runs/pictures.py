@@ -1,87 +1,52 @@
-"""What a user hands to a grader, prepared batch by batch exactly as in training."""
+"""What a user hands to a grader: pictures in any form, or a table that names them."""
 
 import os
-from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO, TypeAlias
 
 import numpy as np
 import pandas as pd
-import torch
 from PIL import Image
 from torch import Tensor
 
-from capkit.clinic.doubts import Familiar
-from capkit.data.cache import warn_uncropped
 from capkit.data.dataset import Dataset
-from capkit.data.photographs import Pixels, find_photographs, prepare
-from capkit.data.readers.tables import images_in
-from capkit.runs.inputs import EVALUATION_BATCH
-from capkit.utils.messages import progress_bar
+from capkit.data.photographs import find_photographs
+from capkit.data.readers.columns import find_columns
+from capkit.data.readers.files import Finder
+from capkit.data.readers.sheets import TABLES, read_cells
+from capkit.data.readers.tables import read_frame, refuse_garbled, table_of
+from capkit.data.readers.text import column_texts
+from capkit.data.readers.user_data import frame_finder
 
 Bytes = bytes | bytearray | memoryview
 Picture = str | Path | Bytes | BinaryIO | Image.Image | np.ndarray | Tensor
 Images: TypeAlias = Picture | Iterable[Picture] | pd.DataFrame | Dataset
 
 
-class Pictures:
-    """Iterating gives batches of pixels.
+def listed(images: Any, column: str | None = None) -> tuple[list[Any], pd.DataFrame]:
+    """An item for each picture, and a table with a row for each: the user's own, if they gave one.
 
-    Given what is `familiar`, each picture's flaw is noted in `flaws`, and an unreadable one is
-    noted in `errors` and left black. Otherwise that is an error.
+    An item is a Path, a file's bytes, a PIL image, an array, or the error that its row earns.
     """
-
-    def __init__(self, images: Images, size: int, crop: bool, familiar: Familiar | None) -> None:
-        self.items, self.size, self.crop, self.familiar = _listed(images), size, crop, familiar
-        self.paths = [item for item in self.items if isinstance(item, Path)]
-        self.names = [
-            str(item) if isinstance(item, Path) else f"<image {row}>"
-            for row, item in enumerate(self.items)
-        ]
-        self.errors: dict[int, str] = {}
-        self.flaws: dict[int, str] = {}
-        self._uncropped: list[int] = []
-
-    def __iter__(self) -> Iterator[Tensor]:
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
-            parts = torch.arange(len(self.items)).split(EVALUATION_BATCH)
-            for rows in progress_bar(parts, "Grading", True, delay=5):
-                # Pillow reads an open image lazily, and not safely from two threads at once.
-                from_files = all(isinstance(self.items[row], Path) for row in rows)
-                each = pool.map if from_files else map
-                yield torch.from_numpy(np.stack(list(each(self._pixels, rows.tolist()))))
-        warn_uncropped([self.names[row] for row in sorted(self._uncropped)])
-
-    def _pixels(self, row: int) -> Pixels:
-        try:
-            ready = prepare(self.items[row], self.size, self.crop)
-        except ValueError as error:
-            if self.familiar is None:
-                raise
-            self.errors[row] = str(error)
-            return np.zeros((self.size, self.size, 3), np.uint8)
-        if ready.whole_frame:
-            self._uncropped.append(row)
-        if self.familiar is not None:
-            self.flaws[row] = self.familiar.flaw(ready, retinas=self.crop)
-        return ready.pixels
-
-
-def _listed(images: Any) -> list[Any]:
-    """One item for each picture: a Path, a file's bytes, a PIL image or an array."""
+    if isinstance(images, Dataset):
+        return listed(images.table["path"])[0], images.table
+    if isinstance(images, pd.DataFrame):
+        return _in_frame(images, column), images
     if isinstance(images, str | os.PathLike):
-        return find_photographs(Path(images))
-    if isinstance(images, Dataset | pd.DataFrame):
-        images = images_in(images.table if isinstance(images, Dataset) else images)
+        is_table = Path(images).suffix.lower() in TABLES and Path(images).expanduser().is_file()
+        return (
+            _in_file(Path(images).expanduser(), column)
+            if is_table
+            else listed(find_photographs(Path(images)))
+        )
     is_array = isinstance(images, Tensor) or (
         isinstance(images, np.ndarray) and images.dtype.kind in "buif"
     )
     is_one = isinstance(images, Image.Image | Bytes) or hasattr(images, "read")
-    pictures = list(map(_plain, [images] if is_one or (is_array and images.ndim != 4) else images))
-    if not pictures:
-        raise ValueError("No photographs were given.")
-    return pictures
+    items = list(map(_plain, [images] if is_one or (is_array and images.ndim != 4) else images))
+    return items, pd.DataFrame(index=range(len(items)))
 
 
 def _plain(picture: Any) -> Any:
@@ -92,3 +57,58 @@ def _plain(picture: Any) -> Any:
             picture.seek(0)
         return picture.read()
     return bytes(picture) if isinstance(picture, Bytes) else picture
+
+
+def _in_frame(frame: pd.DataFrame, column: str | None) -> list[Any]:
+    try:
+        table = read_frame(frame, {"image": column}, ["image"])
+    except ValueError as error:
+        raise ValueError(str(error).replace("image=", "column=")) from None
+    header = table.headers["image"]
+    if header in frame and any(
+        isinstance(cell, Image.Image | Bytes | np.ndarray) for cell in frame[header]
+    ):
+        return list(map(_plain, frame[header]))
+    return _located(table.cells, table.rows, frame_finder())
+
+
+def _in_file(path: Path, column: str | None) -> tuple[list[Any], pd.DataFrame]:
+    """Cells stay as they were typed, except that a column of plain whole numbers holds numbers."""
+    try:
+        cells, *others = read_cells(path, {"image": column}, ["image"]).values()
+        table = table_of(cells, {"image": column})
+    except ValueError as error:
+        raise ValueError(str(error).replace("image=", "column=")) from None
+    if others or table.faults:
+        raise ValueError(
+            "\n".join(table.faults) or f"{path} has several sheets. Save one by itself."
+        )
+    if cells.attrs["code page"]:
+        refuse_garbled(cells)
+    own = cells.reset_index(drop=True)
+    for at in range(own.shape[1]):
+        if own.iloc[:, at].str.fullmatch(r"0|-?[1-9]\d{0,14}").all():
+            own.isetitem(at, own.iloc[:, at].astype(int).to_numpy())
+    own.attrs = {}
+    return _located(cells, table.rows, Finder(path.absolute().parent)), own
+
+
+def _located(cells: pd.DataFrame, rows: pd.DataFrame, finder: Finder) -> list[Any]:
+    """A file for each row of `cells`. Its patient and split tell files of one name apart."""
+    rows = rows.reindex(cells.index, fill_value="")
+    with suppress(ValueError):  # they need not be known for certain
+        hints = find_columns(cells, {"patient": None, "split": None}, "")
+        rows = rows.assign(**{role: column_texts(cells.iloc[:, at]) for role, at in hints.items()})
+    found = finder.locate(rows).to_dict("records")
+    return [ValueError(row["fault"]) if row["fault"] else Path(row["path"]) for row in found]
+
+
+def beside(own: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
+    """The user's table and then our columns. One of theirs whose name we use gets a prefix."""
+    new = new.drop(columns="path") if "path" in own else new
+    prefixes = {
+        name: "true" if name in ("dr", "dme") and f"true_{name}" not in own else "given"
+        for name in [*new, "warning", "error"]
+    }
+    own = own.rename(columns={name: f"{prefix}_{name}" for name, prefix in prefixes.items()})
+    return pd.concat([own.reset_index(drop=True), new], axis=1).set_axis(own.index)

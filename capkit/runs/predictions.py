@@ -1,65 +1,56 @@
-"""A grader's probabilities as tables, alone or beside the true grades."""
+"""A grader's probabilities as tables, in the user's own grade numbers and names."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 
 from capkit.data.dataset import Dataset
-from capkit.data.scales import merge_onto, same_scale
-from capkit.method import Tensors
+from capkit.data.merging import Scales, common_scales, on_scales
+from capkit.data.scales import own_numbers, places_on, to_numbers
+from capkit.evaluation.arrays import as_floats, check_predictions
 
-Scales = Mapping[str, Sequence[str]]
-
-
-def probability_columns(task: str, num_grades: int) -> list[str]:
-    return [f"{task}_p{grade}" for grade in range(num_grades)]
+Probabilities = Mapping[str, Any]  # for each task, an array or a tensor (n, C)
 
 
-def prediction_table(probabilities: Tensors) -> pd.DataFrame:
+def probability_columns(task: str, names: Sequence[str]) -> list[str]:
+    return [f"{task}_p{number}" for number in own_numbers(names)]
+
+
+def prediction_table(probabilities: Probabilities, scales: Scales) -> pd.DataFrame:
     """For each task, the likeliest grade and every grade's probability."""
     columns = {}
-    for task, tensor in probabilities.items():
-        values = tensor.numpy(force=True).astype(np.float64)
-        columns[task] = values.argmax(1)
-        columns |= dict(zip(probability_columns(task, values.shape[1]), values.T, strict=True))
+    for task, names in scales.items():
+        values = as_floats(probabilities[task])
+        columns[task] = to_numbers(values.argmax(1), names)
+        columns |= dict(zip(probability_columns(task, names), values.T, strict=True))
     return pd.DataFrame(columns)
 
 
-def shared_tasks(scales: Scales, data: Dataset) -> list[str]:
-    """The tasks on which a grader with these `scales` can be scored against `data`."""
-    tasks = [task for task in scales if task in data.tasks]
-    if not tasks:
-        raise ValueError(
-            f"The run grades {', '.join(scales)}, and {data.name} is graded for "
-            f"{', '.join(data.tasks)}: they share no task."
-        )
-    for task in tasks:
-        ours, theirs = tuple(scales[task]), tuple(data.grade_names[task])
-        if not (merge_onto(ours, theirs) or merge_onto(theirs, ours) or same_scale(ours, theirs)):
-            raise ValueError(
-                f"The run grades {task} as {list(ours)}, and {data.name} as {list(theirs)}. "
-                "Load the data on the run's scale, with grades= or merge=."
-            )
-    return tasks
+def with_names(table: pd.DataFrame, scales: Scales) -> pd.DataFrame:
+    """Where a scale's names say more than its numbers, a column such as dr_name gives them."""
+    for task, names in scales.items():
+        by_number = dict(zip(own_numbers(names), map(str, names), strict=True))
+        if list(by_number.values()) != list(map(str, by_number)):
+            columns = table.columns.intersection([f"true_{task}", task])
+            table = table.assign(**{f"{name}_name": table[name].map(by_number) for name in columns})
+    return table
 
 
-def graded_table(probabilities: Tensors, scales: Scales, data: Dataset) -> pd.DataFrame:
+def graded_table(probabilities: Probabilities, scales: Scales, data: Dataset) -> pd.DataFrame:
     """path, true_dr, dr, dr_p0, … for each row of `data`, on the coarser of the two scales."""
-    truth, answered = {"path": data.table["path"].to_numpy()}, {}
-    for task in shared_tasks(scales, data):
-        ours, theirs = tuple(scales[task]), tuple(data.grade_names[task])
-        grades, answered[task] = data.table[task].to_numpy(int), probabilities[task].detach().cpu()
-        if onto := merge_onto(ours, theirs):
-            answered[task] = answered[task] @ torch.eye(len(theirs))[list(onto)]
-        elif onto := merge_onto(theirs, ours):
-            grades = np.asarray(onto)[grades]
-        truth[f"true_{task}"] = grades
-    return pd.concat([pd.DataFrame(truth), prediction_table(answered)], axis=1)
+    common = common_scales(scales, "The run", data)
+    truth = on_scales(data, common).table[["path", *common]].reset_index(drop=True)
+    merged = {
+        task: as_floats(probabilities[task]) @ np.eye(len(names))[places_on(names, scales[task])]
+        for task, names in common.items()
+    }
+    truth = truth.rename(columns={task: f"true_{task}" for task in common})
+    return pd.concat([truth, prediction_table(merged, common)], axis=1)
 
 
 def answers(predictions: pd.DataFrame, task: str) -> tuple[np.ndarray, np.ndarray]:
-    """The true grades and the probabilities in one split's rows, whatever its scale."""
-    probabilities = predictions.filter(regex=rf"^{task}_p\d+$").dropna(axis=1)
-    return predictions[f"true_{task}"].to_numpy(int), probabilities.to_numpy(float)
+    """One split's true grades, from 0, and its probabilities, whatever its scale."""
+    probabilities = predictions.filter(regex=rf"^{task}_p-?\d+$").dropna(axis=1)
+    return check_predictions(predictions[f"true_{task}"], probabilities)[:2]

@@ -1,7 +1,6 @@
 """What a run's folder says of it without its network: history, predictions and scores."""
 
 import os
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
@@ -9,20 +8,24 @@ import numpy as np
 import pandas as pd
 
 from capkit.clinic import screening
+from capkit.data.groups import patient_groups
 from capkit.data.scales import place_of
-from capkit.data.splits import patient_groups
 from capkit.evaluation import fit_temperature, intervals, score
 from capkit.runs import folder as files
 from capkit.runs.config import Config
 from capkit.runs.folder import RunFolder
-from capkit.runs.predictions import (
-    probability_columns,
-)
+from capkit.runs.predictions import answers, probability_columns
 from capkit.schedule import best_epoch
 from capkit.utils.messages import unknown_name
 from capkit.zoo.recipes import Builder
 
 HEADLINE_SCORES = ("qwk", "accuracy", "macro_f1", "auc_ovr")
+
+
+class Graded(tuple[np.ndarray, np.ndarray]):
+    """A pair of arrays, which also tells a figure the `names` of its grades."""
+
+    names: Sequence[str]
 
 
 class Results:
@@ -51,7 +54,7 @@ class Results:
     @property
     def history(self) -> pd.DataFrame:
         """A row for each epoch: raw loss terms, what the method monitors, and validation scores."""
-        return self._table(files.HISTORY)
+        return self._files.read(files.HISTORY)
 
     @property
     def best_epoch(self) -> int:
@@ -61,19 +64,18 @@ class Results:
 
     @property
     def table(self) -> pd.DataFrame:
-        """The data's paths and grades, with the split (train, validation, test) this run used."""
-        return self._table(files.SPLIT)
+        """The paths and grades that this run used, with their split: train, validation or test."""
+        return self._files.read(files.SPLIT).drop(columns="row")
 
     @property
     def predictions(self) -> pd.DataFrame:
         """A row for each validation and test image: path, split, true_dr, dr, dr_p0, dr_p1, …"""
-        return self._table(files.PREDICTIONS)
+        return self._files.read(files.PREDICTIONS)
 
     @property
     def scores(self) -> pd.DataFrame:
         """A row for each (split, task) and a column for each score of `capkit.score`."""
-        self._need(files.SCORES)
-        stored = self._files.read_json(files.SCORES)
+        stored = self._files.read(files.SCORES)
         rows = {(split, task): stored[split][task] for split in stored for task in stored[split]}
         index = pd.MultiIndex.from_tuples(list(rows), names=["split", "task"])
         return pd.DataFrame(list(rows.values()), index=index, dtype=float)
@@ -92,58 +94,27 @@ class Results:
 
     @property
     def notes(self) -> list[str]:
-        """Why a score is NaN or leaves a grade out."""
-        return [
-            f"{split}, {task}: {note}"
-            for split, task in self.scores.index
-            for note in score(*self.graded(split, task)).notes
-        ]
+        """What was left out so that no score is flattered, and why a score is NaN."""
+        notes = list(self.config["data"]["notes"])
+        for split, task in self.scores.index:
+            part, names = split_of(self.predictions, split), self.grade_names[task]
+            found = score(part[f"true_{task}"], part[probability_columns(task, names)])
+            notes += [f"{split}, {task}: {note}" for note in found.notes]
+        return notes
 
-    def graded(self, split: str = "test", task: str | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """The truth and the answers on a held-out split, as `capkit.score` and the plots take them.
+    def graded(self, split: str = "test", task: str | None = None) -> Graded:
+        """The true grades (n,) and the probabilities (n, C) on "test" or "validation".
 
-        Parameters
-        ----------
-        split : {"test", "validation"}
-        task : {"dr", "dme"}, optional
-            By default the run's first.
-
-        Returns
-        -------
-        grades : ndarray of shape (n,)
-        probabilities : ndarray of shape (n, C)
-
-        Examples
-        --------
-        >>> import capkit
-        >>> run = capkit.train("ce", capkit.load("simulated", n=20), preset="smoke", progress=False)
-        >>> run.graded("test")[1].shape
-        (5, 5)
+        They are arrays, so grades count from 0, as `capkit.score` and the plots take them. Here
+        and below, `task` is by default the run's first.
         """
-        task, part = self._task(task), split_of(self.predictions, split)
-        columns = probability_columns(task, len(self.grade_names[task]))
-        return part[f"true_{task}"].to_numpy(copy=True), part[columns].to_numpy(copy=True)
+        task = self._task(task)
+        pair = Graded(each.copy() for each in answers(split_of(self.predictions, split), task))
+        pair.names = self.grade_names[task]
+        return pair
 
     def temperature(self, task: str | None = None) -> float:
-        """The temperature that best calibrates the validation split.
-
-        Parameters
-        ----------
-        task : {"dr", "dme"}, optional
-            By default the run's first.
-
-        Returns
-        -------
-        float
-            Above 1, the grader was too sure.
-
-        Examples
-        --------
-        >>> import capkit
-        >>> run = capkit.train("ce", capkit.load("simulated", n=20), preset="smoke", progress=False)
-        >>> run.temperature() > 0
-        True
-        """
+        """The temperature that best calibrates the validation split. Above 1, it was too sure."""
         return fit_temperature(*self.graded("validation", task))
 
     def screening(
@@ -180,13 +151,6 @@ class Results:
         Screening
             `.scores` has AUC, sensitivity, specificity, PPV and NPV with 95% intervals, which
             resample patients where they are known. It also has `.threshold` and `.roc`.
-
-        Examples
-        --------
-        >>> import capkit
-        >>> run = capkit.train("ce", capkit.load("simulated", n=60), preset="smoke", progress=False)
-        >>> run.screening(grade=2, sensitivity=0.9, prevalence=0.1).scores.shape
-        (5, 3)
         """
         if by not in ("photograph", "patient"):
             raise unknown_name("value for by", by, ("photograph", "patient"))
@@ -206,23 +170,15 @@ class Results:
         return screening.screen(choosing, scored, names, place, by, sensitivity, prevalence)
 
     def _patients(self, split: str) -> np.ndarray:
-        """A number for each photograph of a held-out split, shared by one patient's."""
+        """Whose each held-out photograph is: the patient as first typed, or else its path."""
         part = split_of(self.predictions, split)
-        return patient_groups(part, np.arange(len(part)))
+        names = part.get("patient", part["path"]).fillna(part["path"]).to_numpy()
+        return names[patient_groups(part, np.arange(len(part)))]
 
     def _task(self, task: str | None) -> str:
         if task is not None and task not in self.grade_names:
             raise unknown_name("task", task, self.grade_names)
         return task or next(iter(self.grade_names))
-
-    def _table(self, name: str) -> pd.DataFrame:
-        self._need(name)
-        return self._files.read_table(name)
-
-    def _need(self, name: str) -> None:
-        if not self._files.has(name):
-            advice = "" if self.finished else " The run is unfinished: train it again to resume."
-            raise FileNotFoundError(f"{self.folder} has no {name}.{advice}")
 
 
 def compare(
@@ -232,25 +188,9 @@ def compare(
 ) -> pd.DataFrame:
     """Set runs side by side, in a table to read. `Run.intervals` has the numbers.
 
-    Parameters
-    ----------
-    runs : list or dict of Run
-        Rows are named by the dict's keys, or else by what each run is.
-    split : {"test", "validation"}
-    scores : list of str
-        Any of those of `capkit.score`.
-
-    Returns
-    -------
-    DataFrame
-        A row for each run and task, with each score and its 95% interval as "value (low to high)".
-
-    Examples
-    --------
-    >>> import capkit
-    >>> run = capkit.train("ce", capkit.load("simulated", n=20), preset="smoke", progress=False)
-    >>> capkit.compare({"mine": run}, scores=["qwk", "accuracy"]).shape
-    (1, 2)
+    There is a row for each run and task, named by the dict's keys or else by what the run is.
+    Each of `scores`, from `capkit.score`, is given with its 95% interval as "value (low to high)".
+    Runs that were scored on different photographs are refused.
     """
     named = list(runs.items()) if isinstance(runs, Mapping) else [(str(run), run) for run in runs]
     index, rows = [], []
@@ -266,7 +206,7 @@ def compare(
         for task in run.grade_names:
             index.append((name, task))
             rows.append([text[split, task, wanted] for wanted in scores])
-    warn_of_other_photographs([run for _, run in named], split)
+    _refuse_other_photographs([run for _, run in named], split)
     return pd.DataFrame(
         rows,
         index=pd.MultiIndex.from_tuples(index, names=["run", "task"]),
@@ -274,19 +214,18 @@ def compare(
     )
 
 
-def warn_of_other_photographs(runs: Iterable[Results], split: str) -> None:
+def _refuse_other_photographs(runs: Iterable[Results], split: str) -> None:
     """Photographs go by their files' names and their grades, since the data may have moved."""
     found = set()
     for run in runs:
-        part = run.predictions.loc[lambda table: table["split"] == split]
+        part = split_of(run.predictions, split)
         for task in run.grade_names:
-            rows = zip(map(os.path.basename, part["path"]), part[f"true_{task}"], strict=True)
+            rows = zip(map(os.path.basename, part["path"]), answers(part, task)[0], strict=True)
             found.add((task, tuple(sorted(rows))))
     if len(found) > len(dict(found)):
-        warnings.warn(
+        raise ValueError(
             f"These runs differ in their {split} photographs or grades, so a higher score may "
-            "only mean easier eyes. `Run.evaluate` scores each on the same ones.",
-            stacklevel=3,
+            "only mean easier eyes. `Run.evaluate` scores each on the same ones."
         )
 
 

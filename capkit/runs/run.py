@@ -1,8 +1,11 @@
 """A trained grader, opened from its folder."""
 
 import copy
+import os
+import shutil
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -13,57 +16,40 @@ import pandas as pd
 import torch
 from torch import Tensor, nn
 
+from capkit.clinic import doubts
 from capkit.clinic.activation_maps import activation_maps
-from capkit.clinic.doubts import Familiar
 from capkit.data.cache import Photographs, cached_photographs
-from capkit.data.catalogue import load
+from capkit.data.catalogue import Source, as_dataset
 from capkit.data.dataset import Dataset, true_where
-from capkit.data.photographs import Pixels
+from capkit.data.groups import patient_groups
+from capkit.data.photographs import Pixels, Prepared, prepare
 from capkit.data.scales import place_of
-from capkit.data.splits import patient_groups
 from capkit.evaluation import intervals, with_temperature
-from capkit.method import Method, Tensors, evaluate
+from capkit.method import Method, Tensors
 from capkit.runs import folder as files
 from capkit.runs.devices import prediction_device
 from capkit.runs.folder import RunFolder
-from capkit.runs.frozen import FrozenEncoder
-from capkit.runs.grader import LITTLE_MEMORY, Grader, outputs_of, read_familiar, with_remarks
-from capkit.runs.inputs import as_pixels, normalise
-from capkit.runs.leaks import refuse_known
-from capkit.runs.pictures import Images, Pictures
-from capkit.runs.predictions import (
-    answers,
-    graded_table,
-    shared_tasks,
-)
+from capkit.runs.grader import Grader, grade
+from capkit.runs.inputs import EVALUATION_BATCH, as_pixels, normalise
+from capkit.runs.pictures import Images, beside, listed
+from capkit.runs.predictions import answers, graded_table, prediction_table, with_names
 from capkit.runs.results import Results, split_of
-from capkit.runs.stems import FrozenStem, Stem, new_stem, stored_stem
-from capkit.utils.messages import memory_advice
-from capkit.zoo.encoders import place, placed_copy
+from capkit.runs.split import taught_the_probe
+from capkit.runs.stems import Stem, new_stem, stored_stem
+from capkit.utils.messages import memory_advice, progress_bar, some_of
+from capkit.zoo.encoders import CPU, place, placed_copy
 from capkit.zoo.recipes import Builder
+
+LITTLE_MEMORY = (
+    "Close other programs, or give fewer or smaller photographs at a time. If it was a GPU's "
+    "memory, set CAPKIT_DEVICE=cpu."
+)
 
 
 def open_run(folder: str | Path, *, method: type[Method] | None = None) -> "Run":
     """Open a run folder, finished or not. It needs neither the data nor a download.
 
-    Parameters
-    ----------
-    folder : str or Path
-        What was given to `train` as `out`.
-    method : subclass of Method, optional
-        Your own class, if the run is of one and you want to grade with it.
-
-    Returns
-    -------
-    Run
-
-    Examples
-    --------
-    >>> import capkit
-    >>> data = capkit.load("simulated", n=20)
-    >>> _ = capkit.train("ce", data, preset="smoke", out="runs/first", progress=False)
-    >>> capkit.open_run("runs/first").finished
-    True
+    To grade with a run of your own class, pass that class as `method`.
     """
     return Run(RunFolder(folder), method)
 
@@ -78,222 +64,210 @@ class Run(Results):
         The recipe, every setting that applied, the data's fingerprint and the packages' versions.
     grade_names : dict
         For each task, its scale from the mildest grade.
-
-    Examples
-    --------
-    >>> import capkit
-    >>> run = capkit.train("ce", capkit.load("simulated", n=20), preset="smoke", progress=False)
-    >>> list(run.scores.index)
-    [('validation', 'dr'), ('test', 'dr')]
     """
 
     def __init__(
-        self,
-        folder: RunFolder,
-        method: Builder | None,
-        stem: Stem | None = None,
-        device: str | None = None,
+        self, folder: RunFolder, method: Builder | None, device: str = "", stem: Stem | None = None
     ) -> None:
         super().__init__(folder, method)
         self._device = device or self._config.settings.device  # a run may be resumed on another
-        self._just_trained = stem is not None
         if stem is not None:  # training has it at hand
             self._stem = stem
 
     @cached_property
     def method(self) -> Method:
         """The trained `Method` at the kept epoch, on the CPU, in evaluation mode."""
-        self._need(files.WEIGHTS)
-        self._early = not (self._just_trained or self.finished)  # and so stay, if training goes on
-        with torch.random.fork_rng(devices=[]):
+        self._early = not self.finished  # and so stay, if training goes on
+        weights = self._files.read(files.WEIGHTS)[0]
+        with memory_advice(LITTLE_MEMORY), torch.random.fork_rng(devices=[]):
             method = self._config.build(self._stem.setup(self.config["data"]["counts"], blank=True))
-        method.load_state_dict(self._files.read_tensors(files.WEIGHTS)[0])
+        method.load_state_dict(weights)
         return place(method).eval()
 
-    def predict(self, images: Images, *, calibrated: bool = False) -> pd.DataFrame:
+    def save(self, folder: str | Path) -> "Run":
+        """Copy the run to a new or empty folder, and return it there. `open_run` opens it later."""
+        target = Path(folder).expanduser().absolute()
+        if target.resolve() != self.folder.resolve():
+            if target.exists() and (target.is_file() or any(target.iterdir())):
+                raise FileExistsError(f"{target} exists and is not empty. Choose a new folder.")
+            draft = target.with_name(f".draft-{os.getpid()}-{target.name}")
+            try:  # so that the folder appears whole or not at all
+                shutil.copytree(
+                    self.folder, draft, ignore=shutil.ignore_patterns(".lock", ".draft-*")
+                )
+                if target.exists():
+                    target.rmdir()
+                draft.rename(target)
+            finally:
+                shutil.rmtree(draft, ignore_errors=True)
+        return Run(RunFolder(target), self._config.method, self._device)
+
+    def predict(
+        self, images: Images, *, calibrated: bool = False, column: str | None = None
+    ) -> pd.DataFrame:
         """Grade photographs, prepared exactly as in training.
 
         Parameters
         ----------
-        images : folder, DataFrame, Dataset, one picture, or a list of pictures
-            A picture is a file's path, bytes or stream, a PIL image, or an array. An array is RGB
-            (height, width, 3) or grey (height, width), of any size, from 0 to 255 or, as floats,
-            from 0 to 1. One of four dimensions is a batch.
+        images : folder, table, Dataset, one picture, or a list of pictures
+            A table is a DataFrame, a CSV file or a workbook. A picture is a file's path, bytes or
+            stream, a PIL image, or an array. An array is RGB (height, width, 3) or grey, from 0 to
+            255 or, as floats, from 0 to 1. One of four dimensions is a batch.
         calibrated : bool
             Apply the run's `temperature`, which changes no grade.
+        column : str, optional
+            The table's column of photographs, if its header is not a usual one.
 
         Returns
         -------
         DataFrame
-            A row for each, in order: path, dr, dr_p0, dr_p1, … A picture that is no file has its
-            place in the list as its path, such as "<image 0>". If some cannot be read, it warns;
-            their grades are empty and a column `error` says why. If some should not be trusted, a
-            column `warning` says why: "blank", "very dark", "red and blue look swapped", "badly
-            blurred", "unlike the training photographs" or "the run is unfinished". It is empty
-            for the others.
+            A row for each, in order, after a table's own columns: path, the likeliest grade dr, and
+            the probabilities dr_p0, dr_p1, …, all in your own numbers. If the grades have names,
+            dr_name has them. A table's own dr is kept as true_dr.
+
+            A picture that is blank, unlike the training photographs, or has red and blue swapped
+            gets no grade. Then, or if it is very dark or blurred, a column `warning` says so. If
+            it cannot be read, a column `error` says why.
 
         Examples
         --------
         >>> import capkit
         >>> run = capkit.train("ce", capkit.load("simulated", n=20), preset="smoke", progress=False)
-        >>> from PIL import Image
-        >>> file = run.table["path"][0]
-        >>> with Image.open(file) as picture:
-        ...     answers = run.predict([file, picture])
-        >>> list(answers)
-        ['path', 'dr', 'dr_p0', 'dr_p1', 'dr_p2', 'dr_p3', 'dr_p4']
+        >>> list(run.predict(run.table["path"][:2]))[:4]
+        ['path', 'dr', 'dr_p0', 'dr_p1']
         """
-        method, device = self.method, prediction_device(self._device)
-        pictures = self._pictures(images, self._familiar)
-        outputs, embeddings = outputs_of(self._stem, method, pictures, device)
-        probabilities = method.probabilities(outputs)
-        if calibrated:
-            for task, raw in probabilities.items():
-                probabilities[task] = torch.tensor(with_temperature(raw, self.temperature(task)))
-        if self._early:
-            warnings.warn(
-                f"These grades are from a run that is unfinished, in {self.folder}. "
-                "Train it again to resume, and then open it again.",
-                stacklevel=2,
-            )
-        doubts = self._familiar.doubts(pictures.flaws, embeddings, self._early)
-        return with_remarks(probabilities, pictures, doubts)
+        items, own = listed(images, column)
+        method, familiar, flaws, errors = self.method, self._familiar, [], []
 
-    def evaluate(self, data: Dataset | str | Path, *, split: str | None = None) -> pd.DataFrame:
+        def noted(ready: Prepared | ValueError) -> Pixels:
+            flaws.append("" if isinstance(ready, ValueError) else familiar.flaw(ready, self._crop))
+            errors.append(str(ready) if isinstance(ready, ValueError) else "")
+            size = self._config.settings.size
+            return (
+                np.zeros((size, size, 3), "u1") if isinstance(ready, ValueError) else ready.pixels
+            )
+
+        outputs, embeddings = self._grade(
+            np.stack(list(map(noted, part))) for part in self._prepared(items)
+        )
+        probabilities: dict[str, Any] = method.probabilities(outputs)
+        if calibrated:
+            probabilities = {
+                t: with_temperature(p, self.temperature(t)) for t, p in probabilities.items()
+            }
+        table, unread = prediction_table(probabilities, self.grade_names), np.array(errors) != ""
+        remarks, withheld = familiar.doubts(flaws, embeddings, self._early)
+        if (withheld | unread).any():
+            table = table.astype(dict.fromkeys(self.grade_names, "Int64"))
+            table.loc[withheld, list(self.grade_names)] = None
+            table.loc[unread] = None
+        paths = [
+            str(one) if isinstance(one, Path) else f"<image {n}>" for n, one in enumerate(items)
+        ]
+        table.insert(0, "path", paths)
+        table = with_names(table, self.grade_names)
+        for name, texts in {
+            "warning": np.where(unread, "", remarks).tolist(),
+            "error": errors,
+        }.items():
+            if any(texts):
+                table[name] = texts
+        if unread.any():
+            warnings.warn(
+                f"Could not read, so did not grade: {some_of(table['path'][unread])}", stacklevel=2
+            )
+        return beside(own, table)
+
+    def evaluate(self, data: Dataset | Source, *, split: str | None = None) -> pd.DataFrame:
         """Score the grader on other graded photographs, such as another clinic's.
 
-        Photographs that it was trained or validated on are refused, and so are copies of them.
+        It is scored on all of `data`, or on one `split`, for the tasks that the two share. Of two
+        published scales, such as five grades and seven, the coarser is used. Photographs, copies
+        and patients that it has learned from are refused.
 
-        Parameters
-        ----------
-        data : Dataset, str, Path or DataFrame
-            A data set, or what `load` takes. It is scored on the tasks that it shares with the
-            run. Of two published scales, such as five grades and seven, the coarser is used.
-        split : {"train", "validation", "test"}, optional
-            Only this split of `data`. By default, all of it.
-
-        Returns
-        -------
-        DataFrame
-            A row for each (task, score): value, and low and high of a 95% interval, which
-            resamples patients where they are known, and keeps copies of a photograph together.
-
-        Examples
-        --------
-        >>> import capkit
-        >>> run = capkit.train("ce", capkit.load("simulated", n=20), preset="smoke", progress=False)
-        >>> run.evaluate(capkit.load("simulated", n=20, seed=1)).loc["dr", "qwk"].index.tolist()
-        ['value', 'low', 'high']
+        There is a row for each (task, score): value, and low and high of a 95% interval, which
+        resamples whole patients and keeps copies together.
         """
-        self._need(files.SCORES)
-        data = data if isinstance(data, Dataset) else load(data)
-        rows = data.table if split is None else split_of(data.table, split)
-        data = replace(data, table=true_where(rows, True))
-        tasks, paths = shared_tasks(self.grade_names, data), data.table["path"].tolist()
-        photographs = self._photographs(paths)
-        refuse_known(self._files, paths, "test")
-        probabilities = self.method.probabilities(self.outputs(paths, cached=True))
-        table = graded_table(probabilities, self.grade_names, data)
-        patients = patient_groups(data.table, photographs.groups)
-        parts = {task: intervals(*answers(table, task), patients=patients) for task in tasks}
+        data = as_dataset(data)
+        table = self.graded_on(
+            data if split is None else replace(data, table=split_of(data.table, split))
+        )
+        tasks = table.columns.intersection(list(self.grade_names))
+        parts = {task: intervals(*answers(table, task), patients=table["group"]) for task in tasks}
         return pd.concat(parts, names=["task"])
+
+    def graded_on(self, data: Dataset) -> pd.DataFrame:
+        """What `evaluate` scores: `predictions` for other data, with each photograph's `group`."""
+        self._files.read(files.SCORES)  # which refuses an unfinished run
+        rows = true_where(data.table.reset_index(drop=True), True)
+        photographs = self._photographs(rows["path"])
+        if objection := photographs.objection():
+            raise ValueError(objection)
+        self._files.seen().refuse(rows, photographs, data.same_patients, "test")
+        probabilities = self.method.probabilities(self.outputs(rows["path"], cached=True))
+        table = graded_table(probabilities, self.grade_names, replace(data, table=rows))
+        taught = taught_the_probe(self._config.settings, photographs)
+        if taught.any():
+            message = f"Left out {taught.sum()} photographs whose masks taught the lesion probe."
+            warnings.warn(message, stacklevel=3)
+        return table.assign(group=patient_groups(rows, photographs.groups))[~taught]
+
+    def outputs(self, images: Images, *, cached: bool = False) -> Tensors:
+        """All that the network gives, with a row for each image: the task's logits, "latent", …
+
+        With `cached`, prepared files and their frozen features are kept for the next run that asks.
+        """
+        items, device = listed(images)[0], prediction_device(self._device)
+        if not cached or not items or not all(isinstance(item, Path) for item in items):
+            return self._grade(self._pixels(items))[0]
+        with memory_advice(LITTLE_MEMORY):
+            batches = self._stem.inputs(self._photographs(items), device).batches(
+                torch.arange(len(items))
+            )
+            return grade(self._stem, placed_copy(self.method, device), batches)[0]
+
+    def inputs(self, split: str) -> Tensor:
+        """What the method was fed for a split of `table`, without augmentation. It needs the data.
+
+        That is normalised pictures (n, 3, size, size) or, in a frozen run, features (n, width).
+        """
+        table = self.table
+        rows, train = (torch.tensor(split_of(table, name).index) for name in (split, "train"))
+        photographs = self._photographs(table["path"])
+        if self._files.has(files.WEIGHTS):
+            return self._stem.inputs(photographs, CPU).batch(rows)
+        stem = new_stem(self._config.settings, self._files)  # a study has dropped the weights
+        return stem.inputs(photographs, CPU, fit_on=train).batch(rows)
+
+    def pixels(self, images: Images) -> Pixels:
+        """Photographs as the network sees them, cropped and resized: bytes (n, size, size, 3)."""
+        return np.concatenate(list(self._pixels(listed(images)[0])))
+
+    @torch.no_grad()
+    def reconstruct(self, images: Images) -> Pixels:
+        """What an autoencoder rebuilds from its latent vectors, in the shape of `pixels`."""
+        decoder = getattr(self.method, "decoder", None)
+        if decoder is None or len(self.method.setup.input_shape) != 3:
+            raise ValueError(f"This run has no decoder to images ({self}).")
+        return as_pixels(decoder(self.outputs(images)["latent"]), self._stem.normalisation)
 
     @torch.no_grad()
     def lesions(self, images: Images) -> np.ndarray:
         """Where the recipe "lesions" sees each kind of lesion. `plots.lesions` outlines them.
 
-        Parameters
-        ----------
-        images
-            As in `predict`.
-
-        Returns
-        -------
-        ndarray of shape (n, 4, size, size)
-            Over `pixels(images)`, the probabilities of microaneurysms, haemorrhages, hard exudates
-            and soft exudates. They are smoothed from cells of 7 px, so they give no exact outline.
-            At the preset "smoke" the probe is untrained, and they mean nothing.
-
-        Examples
-        --------
-        >>> import capkit
-        >>> data = capkit.load("simulated", n=20)
-        >>> run = capkit.train("lesions", data, preset="smoke", progress=False)
-        >>> run.lesions(data.table["path"][:2]).shape
-        (2, 4, 96, 96)
+        Over `pixels(images)`, it gives the probabilities (n, 4, size, size) of microaneurysms,
+        haemorrhages, hard exudates and soft exudates. They are smoothed from cells of 7 px. At the
+        preset "smoke" the probe is untrained, and they mean nothing.
         """
         stem, device, found = self._stem, prediction_device(self._device), []
-        if not isinstance(stem, FrozenStem) or stem.encoder.probe is None:
+        if not stem.encoder or stem.encoder.probe is None:
             raise ValueError(f"Only the recipe 'lesions' finds lesions, and this is {self}.")
         encoder: Any = placed_copy(stem.encoder, device)
-        for pixels in self._pictures(images):
+        for pixels in map(torch.from_numpy, self._pixels(listed(images)[0])):
             maps = encoder.stages(normalise(pixels.to(device), normalisation=stem.normalisation))
             cells = encoder.probe(torch.cat(maps, dim=1)).sigmoid().cpu()
             found.append(nn.functional.interpolate(cells, pixels.shape[1:3], mode="bilinear"))
         return torch.cat(found).numpy()
-
-    def module(self, task: str | None = None) -> nn.Module:
-        """The whole grader as one module, with its normalisation and any frozen encoder.
-
-        It is a copy, on the CPU and in evaluation mode, and passes through `torch.export` and ONNX.
-
-        Parameters
-        ----------
-        task : {"dr", "dme"}, optional
-            For a run of two tasks, the only one to give.
-
-        Returns
-        -------
-        torch.nn.Module
-            It takes what `pixels` gives, as a tensor (n, size, size, 3) from 0 to 255, and gives
-            probabilities (n, C). With two tasks it gives a dict of them.
-
-        Examples
-        --------
-        >>> import capkit
-        >>> run = capkit.train("ce", capkit.load("simulated", n=20), preset="smoke", progress=False)
-        >>> import torch
-        >>> pixels = torch.from_numpy(run.pixels(run.table["path"][:2]))
-        >>> run.module()(pixels).shape
-        torch.Size([2, 5])
-        """
-        tasks = tuple(self.grade_names) if task is None else (self._task(task),)
-        grader = copy.deepcopy(Grader(self._stem, self.method, tasks)).eval()
-        for part in grader.modules():
-            if isinstance(part, FrozenEncoder):
-                part.mixed = False  # it may be bound for any machine
-        return grader
-
-    def outputs(self, images: Images, *, cached: bool = False) -> Tensors:
-        """All that the network gives for some photographs.
-
-        Parameters
-        ----------
-        images
-            As in `predict`.
-        cached : bool
-            Keep prepared files, and their frozen features, for the next run that asks.
-
-        Returns
-        -------
-        dict of Tensor
-            Each has a row for each photograph: the task's logits (n, C), "latent" (n, d), and more.
-
-        Examples
-        --------
-        >>> import capkit
-        >>> run = capkit.train("ce", capkit.load("simulated", n=20), preset="smoke", progress=False)
-        >>> run.outputs(run.table["path"][:2])["latent"].shape
-        torch.Size([2, 128])
-        """
-        pictures, device = self._pictures(images), prediction_device(self._device)
-        if not cached or len(pictures.paths) < len(pictures.items):
-            return outputs_of(self._stem, self.method, pictures, device)[0]
-        with memory_advice(LITTLE_MEMORY):
-            inputs = self._stem.inputs(self._photographs(pictures.paths), device)
-            batches = inputs.batches(torch.arange(len(pictures.paths)))
-            outputs = evaluate(placed_copy(self.method, device), batches)
-        return {name: value.cpu() for name, value in outputs.items()}
 
     def activation_maps(
         self,
@@ -303,133 +277,80 @@ class Run(Results):
         *,
         against: Images | None = None,
     ) -> tuple[Pixels, np.ndarray]:
-        """Where in each photograph the evidence for a grade lies. `plots.activations` draws it.
+        """The photographs' `pixels`, and maps (n, size, size) of where each speaks for a `grade`.
 
-        Parameters
-        ----------
-        images
-            As in `predict`.
-        task : {"dr", "dme"}, optional
-            By default the run's first.
-        grade : int or str, optional
-            As in `screening`. By default each photograph's predicted grade.
-        against : optional
-            A dozen or two healthy photographs, to see only what differs from them, and not the
-            border that all share.
-
-        Returns
-        -------
-        pixels : ndarray of shape (n, size, size, 3)
-            The photographs as the network sees them.
-        maps : ndarray of shape (n, size, size)
-            Positive where a place speaks for the grade.
-
-        Examples
-        --------
-        >>> import capkit
-        >>> run = capkit.train("ce", capkit.load("simulated", n=20), preset="smoke", progress=False)
-        >>> pixels, maps = run.activation_maps(run.table["path"][:2], grade=4)
-        >>> maps.shape
-        (2, 96, 96)
+        `grade` is as in `screening`, and by default each photograph's predicted one. Give a dozen
+        healthy photographs as `against` to see only what differs from them, and not their border.
         """
-        task = self._task(task)
+        task, pixels = self._task(task), torch.from_numpy(self.pixels(images))
         place = None if grade is None else place_of(grade, self.grade_names[task])
-        batches = list(self._pictures(images))
-        grader = Grader(self._stem, self.method, (task,))
         usual = None if against is None else torch.from_numpy(self.pixels(against))
-        maps = [activation_maps(grader, pixels, task, place, usual) for pixels in batches]
-        return torch.cat(batches).numpy(), torch.cat(maps).numpy()
+        grader = Grader(self._stem, self.method, (task,))
+        maps = [
+            activation_maps(grader, part, place, usual) for part in pixels.split(EVALUATION_BATCH)
+        ]
+        return pixels.numpy(), torch.cat(maps).numpy()
 
-    def inputs(self, split: str) -> Tensor:
-        """What the method was fed for a split of `table`, without augmentation. It needs the data.
+    def module(self, task: str | None = None) -> nn.Module:
+        """The whole grader as one module, which passes through `torch.export` and ONNX.
 
-        Parameters
-        ----------
-        split : {"train", "validation", "test"}
-
-        Returns
-        -------
-        Tensor
-            Normalised pictures (n, 3, size, size) or, from a frozen run, features (n, width).
-
-        Examples
-        --------
-        >>> import capkit
-        >>> run = capkit.train("ce", capkit.load("simulated", n=20), preset="smoke", progress=False)
-        >>> run.method(run.inputs("test"))["latent"].shape  # the quick way to a split's latents
-        torch.Size([5, 128])
+        It takes `pixels` as a tensor, and gives probabilities (n, C). With two tasks it gives a
+        dict of them, unless you name one. It is a copy, on the CPU and in evaluation mode.
         """
-        table, cpu = self.table, torch.device("cpu")
-        rows, photographs = (
-            torch.tensor(split_of(table, split).index),
-            self._photographs(table["path"]),
-        )
-        if self._files.has(files.WEIGHTS):
-            stem = self._stem
-        else:  # a study dropped the weights
-            stem = new_stem(self._config.settings, self._files)
-            stem.fit(photographs, torch.tensor(split_of(table, "train").index), cpu, False)
-        return stem.inputs(photographs, cpu).batch(rows)
-
-    def pixels(self, images: Images) -> Pixels:
-        """Photographs as the network sees them: cropped to the retina, padded square and resized.
-
-        Parameters
-        ----------
-        images
-            As in `predict`.
-
-        Returns
-        -------
-        ndarray of shape (n, size, size, 3) and of uint8
-
-        Examples
-        --------
-        >>> import capkit
-        >>> run = capkit.train("ce", capkit.load("simulated", n=20), preset="smoke", progress=False)
-        >>> run.pixels(run.table["path"][:2]).shape
-        (2, 96, 96, 3)
-        """
-        return torch.cat(list(self._pictures(images))).numpy()
-
-    def reconstruct(self, images: Images) -> Pixels:
-        """What an autoencoder that was trained on pixels rebuilds from its latent vectors.
-
-        Parameters
-        ----------
-        images
-            As in `predict`.
-
-        Returns
-        -------
-        ndarray of shape (n, size, size, 3) and of uint8
-
-        Examples
-        --------
-        >>> import capkit
-        >>> data = capkit.load("simulated", n=20)
-        >>> run = capkit.train("cap-wae", data, preset="smoke", epochs=1, progress=False)
-        >>> run.reconstruct(data.table["path"][:2]).shape
-        (2, 96, 96, 3)
-        """
-        decoder = getattr(self.method, "decoder", None)
-        if decoder is None or len(self.method.setup.input_shape) != 3:
-            raise ValueError(f"This run has no decoder to images ({self}).")
-        with torch.no_grad():
-            return as_pixels(decoder(self.outputs(images)["latent"]), self._stem.normalisation)
+        tasks = tuple(self.grade_names) if task is None else (self._task(task),)
+        grader = copy.deepcopy(Grader(self._stem, self.method, tasks)).eval()
+        if grader.stem.encoder:
+            grader.stem.encoder.mixed = False  # it may be bound for any machine
+        return grader
 
     @cached_property
     def _stem(self) -> Stem:
-        if self._config.settings.frozen:
-            self._need(files.FROZEN_ENCODER)
         return stored_stem(self._config.settings, self._files)
 
     @cached_property
-    def _familiar(self) -> Familiar:
-        return Familiar() if self._early else read_familiar(self._files)
+    def _familiar(self) -> doubts.Familiar:
+        if self._early or not self._files.has(files.FAMILIAR):
+            return doubts.Familiar()
+        tensors, limits = self._files.read(files.FAMILIAR)
+        return doubts.Familiar(**limits, **tensors)
 
-    def _pictures(self, images: Images, familiar: Familiar | None = None) -> Pictures:
-        return Pictures(images, self._config.settings.size, self.config["data"]["crop"], familiar)
+    @property
+    def _crop(self) -> bool:
+        return self.config["data"]["crop"]
+
+    def _grade(self, batches: Iterable[Pixels]) -> tuple[Tensors, Tensor | None]:
+        device = prediction_device(self._device)
+        with memory_advice(LITTLE_MEMORY):
+            stem, method = placed_copy(self._stem, device), placed_copy(self.method, device)
+            return grade(stem, method, (stem(torch.from_numpy(one).to(device)) for one in batches))
+
+    def _prepared(self, items: list[Any]) -> Iterator[list[Prepared | ValueError]]:
+        """Batch by batch, each picture as in training, or else why it cannot be read."""
+
+        def ready(item: Any) -> Prepared | ValueError:
+            size, white = self._config.settings.size, self.config["data"]["white"]
+            try:
+                return (
+                    item if isinstance(item, ValueError) else prepare(item, size, self._crop, white)
+                )
+            except ValueError as error:
+                return error
+
+        if not items:
+            raise ValueError("No photographs were given.")
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            # Pillow reads an open image lazily, and not safely from two threads at once.
+            each = pool.map if all(isinstance(item, Path) for item in items) else map
+            starts = range(0, len(items), EVALUATION_BATCH)
+            for start in progress_bar(starts, "Grading", True, delay=5):
+                yield list(each(ready, items[start : start + EVALUATION_BATCH]))
+
+    def _pixels(self, items: list[Any]) -> Iterator[Pixels]:
+        for part in self._prepared(items):
+            for error in (one for one in part if isinstance(one, ValueError)):
+                raise error
+            yield np.stack([one.pixels for one in part if isinstance(one, Prepared)])
 
     def _photographs(self, paths: Iterable[str | Path]) -> Photographs:
-        return cached_photographs(paths, self._config.settings.size, self.config["data"]["crop"])
+        size, white = self._config.settings.size, self.config["data"]["white"]
+        return cached_photographs(paths, size, self._crop, white=white)

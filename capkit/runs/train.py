@@ -1,12 +1,9 @@
 """From a recipe and a data set to a finished run folder."""
 
-import math
 import os
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import replace
-from functools import cache
+from collections.abc import Callable
+from functools import cache, lru_cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -15,39 +12,41 @@ import pandas as pd
 import torch
 
 from capkit import __version__
-from capkit.data.catalogue import load
+from capkit.clinic.doubts import summarise
+from capkit.data.cache import Photographs, cached_photographs
+from capkit.data.catalogue import Source, as_dataset
 from capkit.data.dataset import Dataset
 from capkit.evaluation import score
-from capkit.method import Method, Setup, Tensors
+from capkit.method import Method
 from capkit.runs import folder as files
 from capkit.runs import identity
 from capkit.runs.checkpoints import Checkpoints
-from capkit.runs.checks import declared
 from capkit.runs.config import Config, configure
 from capkit.runs.devices import device_name
 from capkit.runs.folder import RunFolder
-from capkit.runs.grader import Grader, grade_held_out, write_familiar
-from capkit.runs.hardware import Hardware, find_hardware
+from capkit.runs.grader import grade
+from capkit.runs.hardware import find_hardware
 from capkit.runs.inputs import Inputs
-from capkit.runs.leaks import trained_on
-from capkit.runs.predictions import prediction_table, probability_columns
+from capkit.runs.leaks import Seen
+from capkit.runs.predictions import answers, prediction_table, with_names
 from capkit.runs.run import Run
-from capkit.runs.snapshot import Snapshot, Watcher
+from capkit.runs.snapshot import Snapshot
 from capkit.runs.split import Split
 from capkit.runs.start_from import first_run, take_weights
 from capkit.runs.stems import Stem, new_stem, stored_stem
 from capkit.runs.trainer import Examples, RunTrainer
 from capkit.schedule import History
+from capkit.utils import exact_json
 from capkit.utils.messages import progress_bar
-from capkit.zoo.encoders import placed_copy
 
 OnEpoch = Callable[[pd.DataFrame], object] | None
 Watch = Callable[[Snapshot], object] | None
+FEWEST_FAMILIAR = 50  # validation eyes that can stand for the training set
 
 
 def train(
     recipe: str | type[Method],
-    data: Dataset | str | Path = "simulated",
+    data: Dataset | Source = "simulated",
     *,
     preset: str = "laptop",
     out: str | Path | None = None,
@@ -58,6 +57,9 @@ def train(
     **settings: Any,
 ) -> Run:
     """Train a grader, keep its best epoch or its last, and score it.
+
+    Training gives up any photograph that shares a patient or a copy with a held-out one, whoever
+    made the split. `Run.notes` says how many.
 
     Parameters
     ----------
@@ -74,7 +76,7 @@ def train(
     out : str or Path, optional
         The run folder. The same call again resumes an interrupted run, and returns a finished one.
         If the settings, the data or your method's code have changed, it is refused. Without `out`
-        the folder is temporary, and lasts as long as the returned run.
+        the folder is temporary, and `Run.save` keeps it.
     seed : int
         Sets the validation split and the training, never the test split.
     progress : bool
@@ -88,10 +90,6 @@ def train(
         Any of those below, or your own method's keywords. They override the recipe's and the
         preset's, and `run.config["settings"]` shows what applied. One that the others leave
         without effect gives a warning.
-
-    Returns
-    -------
-    Run
 
     Other Parameters
     ----------------
@@ -181,13 +179,10 @@ def train(
     >>> len(run.history)
     2
     """
-    if watch is not None and isinstance(recipe, type) and "watch" in declared(recipe):
-        settings["watch"], watch = watch, None  # a method's own keyword, which goes there
     if watch is not None and not callable(watch):
         raise ValueError(f"watch must be a function that takes a Snapshot, not {watch!r}.")
-    config = configure(recipe, preset, seed, **settings)
-    data = data if isinstance(data, Dataset) else load(data)
-    for message in config.warnings_on(data, settings).values():
+    config, data = configure(recipe, preset, seed, **settings), as_dataset(data)
+    for message in config.remarks(settings, data).values():
         warnings.warn(message, stacklevel=2)
     return train_run(config, data, out, progress, on_epoch, watch)
 
@@ -202,107 +197,105 @@ def train_run(
 ) -> Run:
     """`train`, once its arguments are checked."""
     settings, hardware = config.settings, find_hardware(config.settings)
-    is_first = hardware.rank == 0  # only the first process writes or speaks
     if out is None and hardware.processes > 1:
         raise ValueError("Several processes need a run folder that all can read: give out=.")
-    progress, on_epoch, watch = (progress, on_epoch, watch) if is_first else (False, None, None)
-    split, device = Split(config, data, progress), hardware.device
-    photographs, training = split.photographs, split.rows("train")
+    if hardware.rank > 0:  # only the first process writes or speaks
+        progress, on_epoch, watch = False, None, None
+    folder = RunFolder.temporary() if out is None else RunFolder(out, writes=hardware.rank == 0)
 
-    # The folder must be new, or hold this very run. Check now, since features take minutes.
-    stored = identity.describe(config, data, photographs)
-    folder = RunFolder.temporary() if out is None else RunFolder(out, writes=is_first)
-    if is_first:
-        folder.refuse_another_run(stored)
-    is_adapting = settings.start_from and not folder.begun  # from then on, the folder stands alone
-    start = first_run(config, data, split.table) if is_adapting else None
+    # The folder must be new, or hold this very run. If that is finished, there is nothing to do.
+    photographs = cached_photographs(data.table["path"], settings.size, data.crop, progress)
+    stored = {"format": files.FORMAT} | identity.describe(config, data, photographs)
+    folder.refuse_another_run(stored, data, photographs)
+    if folder.has(files.SCORES):
+        _follow_moved_data(folder, data)
+        return Run(folder, config.method, settings.device)
+
+    # A run that has begun stands alone, and needs nothing more from the one that it started from.
+    begun = folder if folder.begun else None
+    first = first_run(config, data) if settings.start_from and not begun else None
+    earlier = begun or first
+    seen = earlier.seen() if earlier else Seen()
+    split = Split(config, data, photographs, seen, begun)
+    if progress and split.notes:
+        print(*split.notes, sep="\n")
 
     with hardware.in_use():
-        stem, inputs, method = _network(config, split, folder, start, device, progress)
-        stored = _described(stored, stem, stem.setup(split.counts), hardware)
-        with folder.claimed(stored):
+        stem = stored_stem(settings, earlier) if earlier else new_stem(settings)
+        fit_on = None if earlier else split.rows("train")
+        inputs = stem.inputs(photographs, hardware.device, progress, fit_on)
+        torch.manual_seed(config.seed)
+        method = config.build(stem.setup(split.counts, blank=bool(earlier)))
+        if first:
+            take_weights(method, first, config)
+
+        stored |= stem.to_json() | {"hardware": hardware.describe(), "versions": _versions()}
+        hardware.wait()  # until every process has read the folder
+        with folder.locked():
+            folder.refuse_another_run(stored, data, photographs)  # one may have begun meanwhile
+            _begin(folder, stored, split, stem, seen)
             hardware.wait()
-            if folder.has(files.SCORES):
-                _follow_moved_data(folder, split.table)
-                return Run(folder, config.method, device=settings.device)
-            _begin(folder, split, stem, start)
-            grades = {task: truth.to(device) for task, truth in split.grades.items()}
-            examples = Examples(inputs, grades, training, split.rows("validation"))
-            used = replace(data, table=split.table, grade_names=stored["data"]["grade_names"])
-            watcher = Watcher(watch, method, stem, used, inputs, device) if watch else None
-            with _noting_state(folder, config, stored):
+            try:
                 trainer = RunTrainer(method, settings, hardware)
-                _fit(trainer, examples, config, folder, progress, on_epoch, watcher)
-                run = Run(folder, config.method, stem, settings.device)
-                if is_first:
-                    kept = Grader(stem, placed_copy(run.method, device), tuple(grades))
-                    outputs, familiar = grade_held_out(kept, split, inputs)
-                    write_familiar(folder, familiar)
-                    _score(folder, kept.method, outputs, split.table)
+                _fit(trainer, config, split, stem, inputs, folder, progress, on_epoch, watch)
+            finally:
+                if "code" in stored and (state := identity.state_of(config.method, stored)):
+                    folder.write(
+                        files.CONFIG, (now := folder.config()) | {"code": now["code"] | state}
+                    )
+            if folder.writes:
+                _score(method, split, stem, inputs, folder)
             hardware.wait()
-    return run
+    return Run(folder, config.method, settings.device, stem)
 
 
-def _network(
-    config: Config,
-    split: Split,
-    folder: RunFolder,
-    start: RunFolder | None,
-    device: torch.device,
-    progress: bool,
-) -> tuple[Stem, Inputs, Method]:
-    """A stem, the inputs that it makes of the photographs, and the method that reads them."""
-    if start or (folder.begun and folder.has(files.FROZEN_ENCODER)):
-        stem = stored_stem(config.settings, start or folder)
-    else:
-        stem = new_stem(config.settings, folder if folder.begun else None)
-        stem.fit(split.photographs, split.rows("train"), device, progress)
-    inputs = stem.inputs(split.photographs, device, progress)
-    torch.manual_seed(config.seed)
-    method = config.build(stem.setup(split.counts, blank=folder.begun or bool(start)))
-    if start:
-        take_weights(method, start)
-    return stem, inputs, method
-
-
-def _described(stored: dict[str, Any], stem: Stem, setup: Setup, hardware: Hardware) -> dict:
-    """The whole of config.json."""
-    stored["data"]["counts"], stored["input_shape"] = setup.counts, setup.input_shape
-    mean, std = stem.normalisation
-    stored = {"format": files.FORMAT, "normalisation": {"mean": mean, "std": std}} | stored
-    stored["encoder_precision"] = stem.precision
-    return stored | {"hardware": hardware.describe(), "versions": _versions()}
-
-
-def _begin(folder: RunFolder, split: Split, stem: Stem, start: RunFolder | None) -> None:
-    """Write what is known before training."""
-    folder.write_table(files.SPLIT, split.table)
-    if folder.writes and not (folder.begun and folder.has(files.TRAINED_ON)):
-        own = [split.photographs.summaries[row].digest for row in split.rows("train", "validation")]
-        folder.write_json(files.TRAINED_ON, sorted({*own, *(trained_on(start) if start else ())}))
-    if stem.state_dict():
-        folder.write_tensors(files.FROZEN_ENCODER, stem.state_dict())
+def _begin(folder: RunFolder, stored: dict[str, Any], split: Split, stem: Stem, seen: Seen) -> None:
+    """Write what is known before training. A resumed run keeps its notes, and its first facts."""
+    facts: dict[str, Any] = {"counts": split.counts, "notes": split.notes}
+    if folder.begun:
+        before = folder.config()
+        facts["notes"] = before["data"]["notes"] + split.notes
+        stored = stored | {key: value for key, value in before.items() if key.endswith("_digest")}
+        stored |= {"code": before["code"]} if identity.is_comparable(before, stored) else {}
+        folder.write(files.SEEN, *seen.to_tensors())  # which the format promises
+    folder.write(files.CONFIG, stored | {"data": stored["data"] | facts})
+    if not folder.begun:
+        folder.write(files.SEEN, *(seen + Seen.of(split.table, split.photographs)).to_tensors())
+    folder.write(files.SPLIT, split.table.assign(row=split.table.index))
+    if stem.encoder and not folder.begun:
+        folder.write(files.FROZEN_ENCODER, stem.state_dict())
 
 
 def _fit(
     trainer: RunTrainer,
-    examples: Examples,
     config: Config,
+    split: Split,
+    stem: Stem,
+    inputs: Inputs,
     folder: RunFolder,
     progress: bool,
     on_epoch: OnEpoch,
-    watcher: Watcher | None,
+    watch: Watch,
 ) -> None:
     """Run the loop from the folder's last checkpoint, and save between epochs."""
+    settings, device = config.settings, trainer.hardware.device
+    grades = {task: truth.to(device) for task, truth in split.grades.items()}
+    examples = Examples(inputs, grades, split.rows("train"), split.rows("validation"))
     checkpoints = Checkpoints(folder, trainer)
-    history = checkpoints.resume()
-    steps = examples.steps(config.settings.batch_size)
-    counts = {"initial": len(history) * steps, "total": config.settings.epochs * steps}
-    title = f"Training {config.recipe} on {device_name(trainer.hardware.device)}"
+
+    @lru_cache(maxsize=4)
+    def inputs_of(data: Dataset) -> Inputs:
+        if data is split.data:
+            return inputs
+        paths, white = data.table["path"], split.photographs.white
+        return stem.inputs(
+            cached_photographs(paths, settings.size, split.data.crop, white=white), device
+        )
 
     def after_epoch(history: History) -> None:
-        if watcher:  # before saving, so that a resumed run misses no epoch
-            watcher.show(len(history) - 1)
+        if watch:  # before saving, so that a resumed run misses no epoch
+            watch(snapshot := Snapshot(len(history) - 1, trainer.method, split, inputs_of))
+            snapshot.expired = True
         checkpoints.after_epoch(history)
         qwk = history[-1]["val_qwk"]
         bar.set_postfix_str(f"epoch {len(history)}, validation QWK {qwk:.2f}", refresh=False)
@@ -313,58 +306,58 @@ def _fit(
             checkpoints.save(history)
             raise
 
+    history, steps = checkpoints.resume(), examples.steps(settings.batch_size)
+    counts = {"initial": len(history) * steps, "total": settings.epochs * steps}
+    title = f"Training {config.recipe} on {device_name(device)}"
     with progress_bar(None, title, progress, **counts) as bar:
         trainer.fit_examples(examples, config.seed, history, after_epoch, bar.update)
 
 
-def _score(folder: RunFolder, method: Method, outputs: Tensors, table: pd.DataFrame) -> None:
-    """Store the held-out `outputs`, which are of the saved weights and in float32."""
-    held_out = table[table["split"] != "train"]
-    truth = held_out.rename(columns={task: f"true_{task}" for task in method.setup.tasks})
-    predicted = prediction_table(method.probabilities(outputs))
-    predictions = pd.concat([truth.reset_index(drop=True), predicted], axis=1)
-    scores: dict[str, dict[str, Any]] = {}
-    for split in ("validation", "test"):
-        part = predictions[predictions["split"] == split]
-        if part.empty:
-            continue
-        scores[split] = {}
-        for task, num_grades in method.setup.tasks.items():
-            values = score(part[f"true_{task}"], part[probability_columns(task, num_grades)])
-            scores[split][task] = {k: None if math.isnan(v) else v for k, v in values.items()}
-    folder.write_table(files.PREDICTIONS, predictions)
-    folder.write_json(files.SCORES, scores)  # last, because it marks the run as finished
+def _score(method: Method, split: Split, stem: Stem, inputs: Inputs, folder: RunFolder) -> None:
+    """Store what looks familiar to the kept network, and its held-out answers in float32."""
+    device, held_out = next(method.parameters()).device, split.rows("validation", "test")
+    outputs, embeddings = grade(stem, method, inputs.batches(held_out))
+    # An encoder that has trained draws its own training eyes closer together than new ones.
+    by_validation = not stem.encoder and len(split.rows("validation")) >= FEWEST_FAMILIAR
+
+    def embed(photographs: Photographs, rows: torch.Tensor) -> torch.Tensor | None:
+        if photographs is not split.photographs:
+            return grade(stem, method, stem.inputs(photographs, device).batches(rows))[1]
+        if by_validation and embeddings is not None:
+            return embeddings[torch.isin(held_out, rows)]
+        return grade(stem, method, inputs.batches(rows))[1]
+
+    familiar = summarise(
+        split.photographs, split.rows("validation" if by_validation else "train"), embed
+    )
+    folder.write(files.FAMILIAR, *familiar.to_tensors())
+
+    truth = split.table.loc[held_out.numpy()].reset_index(drop=True)
+    truth = truth.rename(columns={task: f"true_{task}" for task in split.scales})
+    table = pd.concat(
+        [truth, prediction_table(method.probabilities(outputs), split.scales)], axis=1
+    )
+    scores = {}
+    for name, part in list(table.groupby("split"))[::-1]:  # validation comes first
+        scores[name] = {task: score(*answers(part, task)) for task in split.scales}
+    folder.write(files.PREDICTIONS, with_names(table, split.scales))
+    folder.write(
+        files.SCORES, exact_json.without_nan(scores)
+    )  # last, because it marks the run as finished
     (folder.path / files.CHECKPOINT).unlink(missing_ok=True)
+
+
+def _follow_moved_data(folder: RunFolder, data: Dataset) -> None:
+    """If a finished run's photographs are no longer where they were, note their new places."""
+    table = folder.read(files.SPLIT)
+    if not table["path"].map(os.path.exists).all():
+        table["path"] = data.table["path"].map(os.path.abspath).to_numpy()[table["row"]]
+        held_out = table.loc[table["split"] != "train", "path"].to_numpy()
+        folder.write(files.PREDICTIONS, folder.read(files.PREDICTIONS).assign(path=held_out))
+        folder.write(files.SPLIT, table)
 
 
 @cache
 def _versions() -> dict[str, str]:
     packages = ("torch", "timm", "accelerate", "numpy", "pandas", "pillow")
     return {"capkit": __version__} | {name: version(name) for name in packages}
-
-
-def _follow_moved_data(folder: RunFolder, table: pd.DataFrame) -> None:
-    """If a finished run's photographs are no longer where they were, note their new places."""
-    if not folder.read_table(files.SPLIT)["path"].map(os.path.exists).all():
-        held_out = table.loc[table["split"] != "train", "path"].to_numpy()
-        folder.write_table(
-            files.PREDICTIONS, folder.read_table(files.PREDICTIONS).assign(path=held_out)
-        )
-        folder.write_table(files.SPLIT, table)
-
-
-@contextmanager
-def _noting_state(folder: RunFolder, config: Config, before: dict[str, Any]) -> Iterator[None]:
-    """What a user's method changes as it trains, such as a list of notes, is no edit of theirs."""
-    try:
-        yield
-    finally:
-        if (
-            folder.writes
-            and isinstance(config.method, type)
-            and "code" in before
-            and "code" in folder.config()
-        ):
-            folder.write_json(
-                files.CONFIG, identity.with_state_marked(folder.config(), before, config.method)
-            )

@@ -11,9 +11,9 @@ from torch import Tensor
 
 from capkit.loop import Loader, Record, Trainer
 from capkit.method import Method, Tensors
-from capkit.runs.config import Settings
 from capkit.runs.hardware import HALF, Hardware
 from capkit.runs.inputs import Inputs, rows_of
+from capkit.runs.settings import Settings
 from capkit.schedule import History
 from capkit.zoo.encoders import place
 

@@ -14,7 +14,7 @@ from capkit.evaluation.bootstrap import interval, nadeau_bengio, resamples
 from capkit.evaluation.scores import Floats, mean_of_defined, weighted_recall, weighted_scores
 from capkit.runs.folder import PREDICTIONS, RunFolder
 from capkit.runs.predictions import answers
-from capkit.studies.records import EXTERNAL, GROUPS
+from capkit.studies.folder import EXTERNAL, GROUPS
 
 OF_PREDICTIONS = (
     *("qwk", "accuracy", "macro_f1", "macro_precision", "macro_recall", "auc_ovr", "auc_ovo"),
@@ -38,7 +38,14 @@ class Replicate:
     @property
     def photographs(self) -> list[tuple[str, int]]:
         table, task = self.gradings[0], self.runs["task"].iloc[0]
-        return list(zip(map(os.path.basename, table["path"]), table[f"true_{task}"], strict=True))
+        return list(zip(map(os.path.basename, table["path"]), answers(table, task)[0], strict=True))
+
+    def within(self, other: "Replicate") -> "Replicate":
+        """If `other` had to leave some of these photographs out, then without them."""
+        if not set(other.photographs) < set(self.photographs):
+            return self
+        shared = pd.Index(self.photographs).isin(other.photographs)
+        return Replicate(self.runs, [table[shared] for table in self.gradings])
 
 
 def means(folder: Path, rows: pd.DataFrame, scores: Sequence[str], level: float) -> pd.DataFrame:
@@ -59,12 +66,16 @@ def differences(
         for setting, part in together[~baseline].groupby(SETTING, sort=False):
             new = _replicates(folder, part)
             seeds = sorted(new.keys() & old.keys())
-            if any(new[seed].photographs != old[seed].photographs for seed in seeds):
+            ours, theirs = (
+                [new[s].within(old[s]) for s in seeds],
+                [old[s].within(new[s]) for s in seeds],
+            )
+            if any(a.photographs != b.photographs for a, b in zip(ours, theirs, strict=True)):
                 raise ValueError(
                     f"{part[along].iloc[0]} and {against} were not tested on the same "
                     "photographs, so they cannot be paired."
                 )
-            gaps = _summaries([new[s] for s in seeds], [old[s] for s in seeds], scores, level)
+            gaps = _summaries(ours, theirs, scores, level)
             found += [(*setting, against, *row) for row in gaps]
     return pd.DataFrame(found, columns=pd.Index([*SETTING, "against", *COLUMNS]))
 
@@ -138,7 +149,7 @@ def _replicates(folder: Path, rows: pd.DataFrame) -> dict[Any, Replicate]:
 def _grading(run: Path, split: str) -> pd.DataFrame:
     """A run's predictions on a split, with each photograph's group."""
     table = _read(run / (PREDICTIONS if split == "test" else EXTERNAL), split)
-    known = (run / GROUPS).exists()  # the first release did not write it
+    known = (run / GROUPS).exists()  # without it, each photograph is resampled by itself
     numbers = _read(run / GROUPS, split)["group"] if known else range(len(table))
     groups = [f"{run.name}/{number}" for number in numbers]
     return _without_place(table).assign(run=run.name, group=groups)
@@ -152,5 +163,5 @@ def _without_place(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _read(path: Path, split: str) -> pd.DataFrame:
-    table = RunFolder(path.parent).read_table(path.name)
+    table = RunFolder(path.parent).read(path.name)
     return table[table["split"] == split]

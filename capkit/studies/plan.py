@@ -1,47 +1,34 @@
-"""What a study asks for, and the runs that this comes to."""
+"""From what a study asks for to a checked list of jobs, one for each run."""
 
 import itertools
 import math
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from capkit.data import splits
+from capkit.data.cache import Photographs, cached_photographs
 from capkit.data.catalogue import load
-from capkit.data.dataset import Dataset
+from capkit.data.dataset import SPLITS, Dataset
+from capkit.data.merging import common_scales
 from capkit.data.readers.tables import FRAME_NAME
-from capkit.method import Method
-from capkit.runs.checks import checked, declared
-from capkit.runs.config import Config, Settings, configure
+from capkit.data.splits import dealt_again, with_test
+from capkit.runs.config import Config, configure
+from capkit.runs.folder import RunFolder
 from capkit.runs.hardware import Hardware
+from capkit.runs.leaks import Seen
+from capkit.runs.settings import checked
 from capkit.runs.stems import untrained_method
-from capkit.utils.messages import unknown_name
+from capkit.utils.messages import check_number, unknown_name
 
 MOST_RUNS = 100_000
-OWN_PATIENT = "own_patient"  # of an external set, whose column `patient` is the training set's
 
 # One, several, or a mapping from labels to them. An entry may be a pair (thing, its keywords).
 Entries = Any
-
-
-@dataclass(frozen=True)
-class Design:
-    """The arguments of `capkit.study` that say which runs there are."""
-
-    recipes: Entries
-    data: Entries = "simulated"
-    seeds: int | Iterable[int] = 3
-    folds: int | None = None
-    external: Entries = ()
-    settings: Mapping[str, Any] = field(default_factory=dict)
-    keep_weights: bool = True
-    grid: Mapping[str, Iterable[Any]] = field(default_factory=dict, kw_only=True)
-    repeated: bool = field(default=False, kw_only=True)
-    named: bool = False  # its recipes are not the caller's choice, so some may fit none of the data
+Values = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -49,9 +36,9 @@ class Arm:
     """A recipe under its label, with the settings that were chosen and the config that results."""
 
     label: str
-    chosen: Mapping[str, Any]
+    chosen: Values
     config: Config
-    point: Mapping[str, Any] = field(default_factory=dict)  # the chosen ones that a grid gave
+    point: Values  # the chosen settings that a grid gave
 
 
 @dataclass(frozen=True)
@@ -63,110 +50,125 @@ class Part:
     fold: int | None = None
     folds: int | None = None
     source: str = ""
-    loading: Mapping[str, Any] = field(default_factory=dict)
-    repeated: bool = False  # its fold is dealt again by the run's seed
+    loading: Values = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
-class Cell:
-    """One run."""
-
+class Job:
     arm: Arm
     part: Part
     seed: int
+    repeated: bool  # whether the seed deals the fold again
     external: Sequence[Part]
 
     @property
     def config(self) -> Config:
         return replace(self.arm.config, seed=self.seed)
 
+    @property
+    def data(self) -> Dataset:
+        part = self.part
+        if self.repeated and part.folds and part.fold is not None:
+            return dealt_again(part.data, self.seed, part.folds, part.fold)
+        return part.data
+
+    def photographs(self, data: Dataset) -> Photographs:
+        return cached_photographs(
+            data.table["path"], self.arm.config.settings.size, data.crop, True
+        )
+
     def __str__(self) -> str:
         fold = "" if self.part.fold is None else f", fold {self.part.fold}"
         return f"{self.arm.label} on {self.part.label}, seed {self.seed}{fold}"
 
 
-def cells_of(design: Design, preset: str) -> list[Cell]:
-    """Every run, checked, seed by seed: a study that is stopped early has all its recipes."""
-    seeds = _seeds(design.seeds)
-    checked("repeated", design.repeated, bool)
-    arms = _arms(design, preset)
-    data = labelled(design.data, "data sets")
-    if not arms or not data:
+def jobs_of(
+    recipes: Entries,
+    preset: str,
+    settings: Values,
+    data: Entries = "simulated",
+    grid: Mapping[str, Iterable[Any]] | None = None,
+    seeds: int | Iterable[int] = 3,
+    folds: int | None = None,
+    repeated: bool = False,
+    external: Entries = (),
+    named: bool = False,
+) -> list[Job]:
+    """Seed by seed, so that a study which is stopped early has all its recipes.
+
+    The recipes of a `named` study are not the caller's choice, so some may fit none of the data.
+    """
+    seeds, arms = _seeds(seeds), _arms(recipes, preset, settings, grid or {})
+    parts = [part for entry in labelled(data, "data sets") for part in _parts(*entry, folds)]
+    others = [_parts(*entry, None)[0] for entry in labelled(external, "external sets")]
+    if not arms or not parts:
         raise ValueError("A study needs at least one recipe and one data set.")
-    parts = [part for entry in data for part in _parts(*entry, design.folds)]
-    others = [_parts(*entry, None)[0] for entry in labelled(design.external, "external sets")]
-    outside = {id(part): _outside(part, others) for part in parts}
-    pairs = [(arm, part) for part in parts for arm in arms if _fits(arm, part)]
-    for arm in arms:
-        fitting = [part for own, part in pairs if own is arm]
-        if fitting or not (design.named and pairs):
-            _try_to_build(arm, [*fitting, *parts][0].data)
-    for message in [*_left_out(arms, parts), *_without_effect(pairs, design.settings)]:
-        warnings.warn(message, stacklevel=3)
-    if len(seeds) * len(pairs) > MOST_RUNS:
+    if checked("repeated", repeated, bool) and not all(part.folds for part in parts):
+        raise ValueError("repeated=True deals folds again, and some data have none. Give folds.")
+
+    jobs, left_out = [], dict[str, dict[str, Arm]]()
+    for part, arm in itertools.product(parts, arms):
+        if set(arm.config.settings.tasks(part.data.tasks)) <= set(part.data.tasks):
+            # One list may serve both as the data and as the external sets.
+            outside = [one for one in others if not _is_the_same(one, part)]
+            jobs.append(Job(arm, part, seeds[0], repeated, outside))
+        else:
+            left_out.setdefault(part.label, {})[arm.label] = arm
+    if len(seeds) * len(jobs) > MOST_RUNS:
         raise ValueError(f"A study may have at most {MOST_RUNS:,} runs.")
-    cells = []
-    for seed in seeds:
-        dealt = {id(part): _dealt(part, seed) if design.repeated else part for part in parts}
-        cells += [Cell(arm, dealt[id(part)], seed, outside[id(part)]) for arm, part in pairs]
-    return cells
+    for arm in arms:
+        own = [job.data for job in jobs[::-1] if job.arm is arm]
+        if own or not (named and jobs):
+            _try_to_build(arm, [parts[0].data, *own][-1])
+    for job in jobs:
+        _check_external(job)
+    for label, unfit in left_out.items():
+        warnings.warn(
+            f"Left out on {label}, which lacks their grades: {', '.join(unfit)}.", stacklevel=3
+        )
+    _warn_of_idle_settings(jobs, settings)
+    return [replace(job, seed=seed) for seed in seeds for job in jobs]
 
 
-def _left_out(arms: Sequence[Arm], parts: Sequence[Part]) -> Iterator[str]:
-    for part in {part.label: part for part in parts}.values():
-        if unfit := [arm.label for arm in arms if not _fits(arm, part)]:
-            yield f"Left out on {part.label}, which lacks their grades: {', '.join(unfit)}."
-
-
-def _without_effect(pairs: Sequence[tuple[Arm, Part]], for_all: Mapping[str, Any]) -> list[str]:
-    """A setting for all recipes need only act on one: the rest may be its baselines."""
-    idle = [(arm, arm.config.warnings_on(part.data, arm.chosen)) for arm, part in pairs]
-    messages = []
-    for arm, found in idle:
-        for name, message in found.items():
-            is_own = name not in for_all or arm.chosen[name] != for_all[name]
-            if is_own or all(name in others for _, others in idle):
-                messages.append(f"{arm.label}: {message}")
-    return list(dict.fromkeys(messages))
-
-
-def labelled(entries: Entries, kind: str) -> list[tuple[str, Any, Mapping[str, Any]]]:
+def labelled(entries: Entries, kind: str) -> list[tuple[str, Any, Values]]:
     """Each entry as (label, thing, keywords)."""
     if isinstance(entries, str | Path | Dataset | pd.DataFrame | type) or _has_keywords(entries):
         entries = [entries]
     pairs = entries.items() if isinstance(entries, Mapping) else [(None, one) for one in entries]
-    found: dict[str, tuple[str, Any, Mapping[str, Any]]] = {}
-    for given, entry in pairs:
+    found: list[tuple[str, Any, Values]] = []
+    for label, entry in pairs:
         thing, keywords = entry if _has_keywords(entry) else (entry, {})
         if isinstance(thing, Mapping):
-            raise ValueError(f"Give keywords in a pair, as in ({given or 'name'!r}, {thing!r}).")
-        label = _label(thing, keywords) if given is None else str(given)
-        if label.casefold() in found:  # they would share a folder on Windows and macOS
-            raise ValueError(
-                f"Two {kind} are called {label!r}. Give a mapping from labels to them."
-            )
-        found[label.casefold()] = (label, thing, keywords)
-    return list(found.values())
+            raise ValueError(f"Give keywords in a pair, as in ({label or 'name'!r}, {thing!r}).")
+        label = _with_keywords(_name(thing), keywords) if label is None else str(label)
+        found.append((label, thing, keywords))
+    _refuse_namesakes([label for label, *_ in found], kind)
+    return found
 
 
 def _has_keywords(entry: Any) -> bool:
     return isinstance(entry, tuple | list) and len(entry) == 2 and isinstance(entry[1], Mapping)
 
 
-def _label(thing: Any, keywords: Mapping[str, Any]) -> str:
-    name = thing.name if isinstance(thing, Dataset) else getattr(thing, "__name__", None)
-    name = FRAME_NAME if isinstance(thing, pd.DataFrame) else name
-    return _with_keywords(name or Path(str(thing)).name or str(thing), keywords)
+def _name(thing: Any) -> str:
+    if isinstance(thing, Dataset | pd.DataFrame):
+        return thing.name if isinstance(thing, Dataset) else FRAME_NAME
+    return getattr(thing, "__name__", None) or Path(str(thing)).name or str(thing)
 
 
-def _with_keywords(name: str, keywords: Mapping[str, Any]) -> str:
+def _with_keywords(name: str, keywords: Values) -> str:
     return " ".join([name, *(f"{key}={value}" for key, value in keywords.items())])
+
+
+def _refuse_namesakes(labels: list[str], kind: str) -> None:
+    """Labels that differ only in letter case would share a folder on Windows and macOS."""
+    for label in pd.Index(labels)[pd.Index(map(str.casefold, labels)).duplicated()]:
+        raise ValueError(f"Two {kind} are called {label!r}. Give a mapping from labels to them.")
 
 
 def _seeds(seeds: int | Iterable[int]) -> Sequence[int]:
     if not isinstance(seeds, Iterable):
-        if not 1 <= checked("seeds", seeds, int) <= MOST_RUNS:
-            raise ValueError(f"seeds must be a count from 1 to {MOST_RUNS:,}, or a list of seeds.")
+        check_number("seeds", seeds, 1, MOST_RUNS, whole=True)
         return range(seeds)
     listed = [checked("seed", seed, int) for seed in seeds]
     if not listed or len(set(listed)) < len(listed):
@@ -174,87 +176,63 @@ def _seeds(seeds: int | Iterable[int]) -> Sequence[int]:
     return listed
 
 
-def _arms(design: Design, preset: str) -> list[Arm]:
+def _arms(recipes: Entries, preset: str, settings: Values, grid: Any) -> list[Arm]:
     """Each recipe at each point of the grid, as far as the point's settings act on it."""
-    grid = _checked_grid(design)
-    arms: dict[str, Arm] = {}
-    known = [*declared(Settings)]
-    for label, recipe, own in labelled(design.recipes, "recipes"):
-        chosen = {**design.settings, **own}
-        theirs = _arm(label, recipe, preset, chosen).config.method_settings
-        known += theirs
-        names = [name for name in grid if name in {*declared(Settings), *theirs} - {*own}]
-        made = {}
+    grid, arms, known = _checked_grid(grid, settings), list[Arm](), set[str]()
+    for label, recipe, own in labelled(recipes, "recipes"):
+        chosen = {**settings, **own}
+        valid = _arm(label, recipe, preset, chosen, {}).config.to_json()["settings"]
+        known |= valid.keys()
+        names, made = [name for name in grid if name in valid and name not in own], {}
         for values in itertools.product(*(grid[name] for name in names)):
             point = dict(zip(names, values, strict=True))
-            arm = _arm_at(point, label, recipe, preset, chosen)
-            made[arm.label] = arm
-        for arm in made.values():
-            if arms.setdefault(arm.label.casefold(), arm) is not arm:
-                raise ValueError(f"Two recipes are called {arm.label!r}. Give one another label.")
-    for name in grid:
-        if name not in known:
-            raise unknown_name("setting in the grid", name, known)
-        if not any(name in arm.point for arm in arms.values()):
-            raise ValueError(
-                f"The grid's {name} changes no recipe: each has a value of its own for it, or "
-                "settings under which it has no effect."
-            )
-    return list(arms.values())
+            idle = _arm(label, recipe, preset, chosen, point).config.idle
+            arm = _arm(label, recipe, preset, chosen, {n: point[n] for n in names if n not in idle})
+            made[arm.label] = arm  # so that a baseline is trained once
+        arms += made.values()
+    for name in grid.keys() - known:
+        raise unknown_name("setting in the grid", name, known)
+    for name in grid.keys() - {name for arm in arms for name in arm.point}:
+        raise ValueError(
+            f"The grid's {name} changes no recipe: each has a value of its own for it, or "
+            "settings under which it has no effect."
+        )
+    _refuse_namesakes([arm.label for arm in arms], "recipes")
+    return arms
 
 
-def _checked_grid(design: Design) -> dict[str, list[Any]]:
-    example = "as in grid={'lr': [0.001, 0.01]}"
-    if not isinstance(design.grid, Mapping):
+def _checked_grid(grid: Any, settings: Values) -> dict[str, list[Any]]:
+    example, listed = "as in grid={'lr': [0.001, 0.01]}", {}
+    if not isinstance(grid, Mapping):
         raise ValueError(f"grid maps settings to their values, {example}.")
-    grid = {}
-    for name, values in design.grid.items():
+    for name, values in grid.items():
         is_list = isinstance(values, Iterable) and not isinstance(values, str | Mapping)
-        grid[name] = list(values) if is_list else []
-        if not grid[name]:
+        listed[name] = list(values) if is_list else []
+        if not listed[name]:
             raise ValueError(f"The grid needs a list of values for {name}, {example}.")
-        if name in design.settings:
+        if name in settings:
             raise ValueError(f"{name} is given both in the grid and as a setting for all.")
-    if math.prod(map(len, grid.values())) > MOST_RUNS:
+    if math.prod(map(len, listed.values())) > MOST_RUNS:
         raise ValueError(f"A study may have at most {MOST_RUNS:,} runs.")
-    return grid
+    return listed
 
 
-def _arm_at(
-    point: Mapping[str, Any], label: str, recipe: Any, preset: str, chosen: Mapping[str, Any]
-) -> Arm:
-    """Settings without effect are dropped, so that a baseline is trained once."""
-    arm = _arm(label, recipe, preset, {**chosen, **point})
-    # A method's keyword with the name of a setting is warned of too, but it does act.
-    shadowing = arm.config.method_settings.keys() & declared(Settings).keys()
-    idle = arm.config.warnings.keys() - shadowing
-    acting = {name: arm.chosen[name] for name in point if name not in idle}
-    if len(acting) < len(point):
-        arm = _arm(label, recipe, preset, {**chosen, **acting})
-    return replace(arm, label=_with_keywords(label, acting), point=acting)
-
-
-def _arm(label: str, recipe: str | type[Method], preset: str, chosen: Mapping[str, Any]) -> Arm:
+def _arm(label: str, recipe: Any, preset: str, chosen: Values, point: Values) -> Arm:
     try:
-        config = configure(recipe, preset, **chosen)
+        config = configure(recipe, preset, **chosen, **point)
         Hardware(config.settings)  # refuses a device or a precision that this machine lacks
-        file = config.settings.weights_file
-        if file and not Path(file).is_file():
+        if (file := config.settings.weights_file) and not Path(file).is_file():
             raise ValueError(f"weights is 'pretrained', 'random' or a file, not {file!r}.")
     except ValueError as error:
         raise ValueError(f"{label}: {error}") from None
-    checked_values = {**vars(config.settings), **config.method_settings}
-    return Arm(label, {name: checked_values[name] for name in chosen}, config)
-
-
-def _fits(arm: Arm, part: Part) -> bool:
-    return set(arm.config.settings.tasks(part.data.tasks)) <= set(part.data.tasks)
+    plain = {**vars(config.settings), **config.method_settings}
+    chosen, point = ({name: plain[name] for name in each} for each in ({**chosen, **point}, point))
+    return Arm(_with_keywords(label, point), chosen, config, point)
 
 
 def _try_to_build(arm: Arm, data: Dataset) -> None:
     """A method's own checks of its settings should not wait for its turn, hours later."""
-    tasks = arm.config.tasks(data)
-    counts = {task: data.counts(task).iloc[0].tolist() for task in tasks}
+    counts = {task: data.counts(task).iloc[0].tolist() for task in arm.config.tasks(data)}
     if arm.config.is_built_in:  # a reader's own class may fail in any way: that is a failed run
         try:
             untrained_method(arm.config, counts)
@@ -262,18 +240,17 @@ def _try_to_build(arm: Arm, data: Dataset) -> None:
             raise ValueError(f"{arm.label}: {error}") from None
 
 
-def _parts(label: str, source: Any, loading: Mapping[str, Any], folds: int | None) -> list[Part]:
+def _parts(label: str, source: Any, loading: Values, folds: int | None) -> list[Part]:
     folds = None if "fold" in loading else loading.get("folds", folds)
-    if folds is not None and checked("folds", folds, int) < 2:
-        raise ValueError(f"folds must be a whole number from 2, not {folds}.")
+    if folds is not None:
+        check_number("folds", folds, 2, whole=True)
     if isinstance(source, list):  # folds that are already made
         return [Part(label, data, fold, len(source)) for fold, data in enumerate(source)]
     if isinstance(source, Dataset):
         if loading:
             raise ValueError(f"{label} is loaded already, so it takes no keywords.")
-        if folds is None:
-            return [Part(label, source)]
-        return [Part(label, fold_of(source, folds, k), k, folds) for k in range(folds)]
+        dealt = [Part(label, with_test(source, 0, folds, k), k, folds) for k in range(folds or 0)]
+        return dealt or [Part(label, source)]
     place = "" if isinstance(source, pd.DataFrame) else str(source)
     if folds is None:
         return [Part(label, load(source, **loading), source=place, loading=loading)]
@@ -283,40 +260,35 @@ def _parts(label: str, source: Any, loading: Mapping[str, Any], folds: int | Non
     return [Part(label, load(source, **own), own["fold"], folds, place, own) for own in each]
 
 
-def fold_of(data: Dataset, folds: int, fold: int, seed: int = 0) -> Dataset:
-    table, _ = splits.split(data.table, data.crop, seed, folds, fold, data.tasks[0])
-    return replace(data, table=table)
+def _is_the_same(one: Part, other: Part) -> bool:
+    return one.label == other.label and one.data.table["path"].isin(other.data.table["path"]).any()
 
 
-def dealt_again(data: Dataset, folds: int, fold: int, seed: int) -> Dataset:
-    """`data` is a fold already, so its test split is no given one, and goes back into the pack."""
-    return fold_of(replace(data, table=data.table.assign(split="train")), folds, fold, seed)
+def _check_external(job: Job) -> None:
+    """Now, and not when the training is over."""
+    for part in job.external:
+        if part.label in SPLITS:
+            raise ValueError(f"An external set cannot be labelled {part.label!r}.")
+        data, first = job.part.data, RunFolder(job.config.settings.start_from)
+        common_scales(data.grade_names, data.name, part.data)
+        table = data.table.reset_index(drop=True)
+        seen = Seen.of(
+            table.assign(split="train") if job.repeated else table, job.photographs(data)
+        )
+        if job.config.settings.start_from and first.begun:
+            seen += first.seen()
+        rows = part.data.table.reset_index(drop=True)
+        seen.refuse(rows, job.photographs(part.data), part.data.same_patients, "external")
 
 
-def _dealt(part: Part, seed: int) -> Part:
-    if part.fold is None or part.folds is None:
-        raise ValueError(f"repeated=True deals folds again, and {part.label} has none. Give folds.")
-    return replace(part, data=dealt_again(part.data, part.folds, part.fold, seed), repeated=True)
-
-
-def _outside(part: Part, others: Sequence[Part]) -> list[Part]:
-    """The external sets of a data set, each on the tasks and the scale that the two share."""
-    found = []
-    for other in others:
-        same_files = part.data.table["path"].isin(other.data.table["path"]).any()
-        if other.label == part.label and same_files:  # one list may serve as data and as external
-            continue
-        if other.label in ("train", "validation", "test"):
-            raise ValueError(f"An external set cannot be labelled {other.label!r}.")
-        both = splits.across(part.data, other.data)
-        tested = both.table["split"] == "test"
-        if shared := (part.data.table["split"] != "test").sum() - (~tested).sum():
-            raise ValueError(
-                f"{other.label} is not external to {part.label}: it has the like of {shared} of "
-                "its training photographs."
-            )
-        table = both.table[tested]
-        if "patient" in other.data.table:
-            table = table.assign(**{OWN_PATIENT: other.data.table["patient"].to_numpy()})
-        found.append(replace(other, data=replace(both, table=table)))
-    return found
+def _warn_of_idle_settings(jobs: Sequence[Job], for_all: Values) -> None:
+    """A setting for all recipes need only act on one: the rest may be its baselines."""
+    remarks = [(job.arm, job.config.remarks(job.arm.chosen, job.part.data)) for job in jobs]
+    messages = [
+        f"{arm.label}: {message}"
+        for arm, found in remarks
+        for name, message in found.items()
+        if for_all.get(name) != arm.chosen[name] or all(name in others for _, others in remarks)
+    ]
+    for message in dict.fromkeys(messages):
+        warnings.warn(message, stacklevel=4)

@@ -8,7 +8,7 @@ import pandas as pd
 from capkit.runs.folder import RunFolder
 from capkit.runs.results import HEADLINE_SCORES
 from capkit.studies import comparisons
-from capkit.studies.records import FAILURES, SCORES, StudyFolder
+from capkit.studies.folder import FAILURES, SCORES, Record, StudyFolder
 from capkit.utils.messages import unknown_name
 
 KEYS = ["data", "recipe", "seed", "fold"]
@@ -17,53 +17,18 @@ Names = str | Iterable[str] | None
 
 
 def open_study(folder: str | Path) -> "Study":
-    """Open a study, finished or not. It needs neither the data nor the weights.
-
-    Parameters
-    ----------
-    folder : str or Path
-        What was given to `study` as `out`.
-
-    Returns
-    -------
-    Study
-
-    Examples
-    --------
-    >>> import capkit
-    >>> data = capkit.load("simulated", n=20)
-    >>> _ = capkit.study("ce", data, preset="smoke", seeds=1, out="runs/study", progress=False)
-    >>> capkit.open_study("runs/study")
-    A study of 1 finished runs and 0 failed.
-    """
-    files = StudyFolder(RunFolder(folder))
-    files.check(may_be_new=False)
-    return Study(files)
+    """Open a study, finished or not. It needs neither the data nor the weights."""
+    return Study(StudyFolder(RunFolder(folder), may_be_new=False))
 
 
 class Study:
-    """Many runs in one table: what `study` and `open_study` return.
+    """Many runs in one table: what `study` and `open_study` return. `folder` is where they are."""
 
-    It shows every run that is in its folder at the time of asking.
-
-    Attributes
-    ----------
-    folder : Path
-
-    Examples
-    --------
-    >>> import capkit
-    >>> data = capkit.load("simulated", n=20)
-    >>> found = capkit.study(["ce", "corn"], data, preset="smoke", epochs=1, progress=False)
-    >>> found.table[["recipe", "seed", "split", "qwk"]].shape
-    (12, 4)
-    """
-
-    def __init__(self, folder: StudyFolder) -> None:
-        self._files, self.folder = folder, folder.path
+    def __init__(self, folder: StudyFolder, places: Sequence[str] | None = None) -> None:
+        self._files, self.folder, self._places = folder, folder.path, places
 
     def __repr__(self) -> str:
-        failed = ["error" in record for record in self._files.records()]
+        failed = ["error" in record for record in self._records()]
         return f"A study of {failed.count(False)} finished runs and {failed.count(True)} failed."
 
     @property
@@ -71,7 +36,7 @@ class Study:
         """A row for each finished run, split and task: its labels, scores and settings."""
         rows = [
             record["key"] | row | record["run"] | {"folder": record["folder"]}
-            for record in self._files.records()
+            for record in self._records()
             for row in record.get("rows", ())
         ]
         table = pd.DataFrame(rows, columns=None if rows else pd.Index([*KEYS, "split", "task"]))
@@ -83,7 +48,7 @@ class Study:
     @property
     def failures(self) -> pd.DataFrame:
         """A row for each run whose last try failed, with its `error`."""
-        rows = [r["key"] | {"error": r["error"]} for r in self._files.records() if "error" in r]
+        rows = [r["key"] | {"error": r["error"]} for r in self._records() if "error" in r]
         table = pd.DataFrame(rows, columns=pd.Index([*KEYS, "error"]))
         return self._with_grid(table.astype({"fold": "Int64"}))
 
@@ -110,14 +75,6 @@ class Study:
         DataFrame
             A row for each data set, recipe, split, task and score, with its `value`, the interval's
             `low` and `high`, and the standard `error`. Each setting of a grid has a column too.
-
-        Examples
-        --------
-        >>> import capkit
-        >>> data = capkit.load("simulated", n=20)
-        >>> found = capkit.study(["ce", "corn"], data, preset="smoke", epochs=1, progress=False)
-        >>> found.means("qwk")[["recipe", "runs", "images"]].values.tolist()
-        [['ce', 3, 5], ['corn', 3, 5]]
         """
         rows, scores = self._replicates(of), _known("score", scores, comparisons.SCORES)
         return self._with_grid(comparisons.means(self.folder, rows, scores, level))
@@ -133,27 +90,8 @@ class Study:
     ) -> pd.DataFrame:
         """Each recipe's score less that of a baseline, paired by seed and by photograph.
 
-        Parameters
-        ----------
-        against : str
-            The baseline's label.
-        scores, of, level
-            As in `means`.
-        along : {"recipe", "data"}
-            "data" compares data sets instead, such as two ways to split the same photographs.
-
-        Returns
-        -------
-        DataFrame
-            As from `means`, with a column `against`.
-
-        Examples
-        --------
-        >>> import capkit
-        >>> data = capkit.load("simulated", n=20)
-        >>> found = capkit.study(["ce", "corn"], data, preset="smoke", epochs=1, progress=False)
-        >>> found.differences("ce")[["recipe", "against", "score"]].values.tolist()
-        [['corn', 'ce', 'qwk']]
+        The table is as from `means`, with a column `against` for the baseline's label. With
+        along="data" it compares data sets instead, such as two ways to train for the same test.
         """
         if along not in ("recipe", "data"):
             raise unknown_name("along", along, ("recipe", "data"))
@@ -162,9 +100,12 @@ class Study:
         gaps = comparisons.differences(self.folder, rows, scores, level, against, along)
         return self._with_grid(gaps)
 
+    def _records(self) -> list[Record]:
+        return self._files.records(self._places)
+
     def _with_grid(self, table: pd.DataFrame) -> pd.DataFrame:
         """With a column after `recipe` for each setting of a grid, empty where it did not act."""
-        points = {r["key"]["recipe"]: r["grid"] for r in self._files.records() if "grid" in r}
+        points = {r["key"]["recipe"]: r["grid"] for r in self._records() if "grid" in r}
         names = dict.fromkeys(name for point in points.values() for name in point)
         for name in reversed(names):
             if name in table and name in DESCRIBED:
@@ -186,7 +127,7 @@ class Study:
         known = table[along].unique().tolist()
         wanted = _known(along, known if of is None else of, known) + _known(along, also, known)
         table = table[table[along].isin(wanted)]
-        rare = {record["folder"]: record.get("rare", {}) for record in self._files.records()}
+        rare = {record["folder"]: record.get("rare", {}) for record in self._records()}
         grades = [rare[run][task] for run, task in zip(table["folder"], table["task"], strict=True)]
         return table.assign(rare=grades)
 

@@ -12,6 +12,11 @@ def loads(text: str) -> Any:
     return json.loads(text, object_hook=_untagged)
 
 
+def without_nan(value: Any) -> Any:
+    """NaN is not JSON, so it becomes None."""
+    return json.loads(json.dumps(value), parse_constant=lambda _: None)
+
+
 def _tagged(value: Any) -> Any:
     if isinstance(value, list):
         return list(map(_tagged, value))

@@ -1,5 +1,6 @@
 """What every part of capkit says in the same way: lists, faults, progress and memory."""
 
+import math
 import re
 import sys
 from collections import defaultdict
@@ -7,9 +8,9 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
 from itertools import chain, islice, zip_longest
+from numbers import Integral, Real
 from typing import Any
 
-import numpy as np
 from tqdm import tqdm
 
 MOST_LISTED = 12
@@ -85,11 +86,12 @@ def summarised(faults: Sequence[str], fix: str = "") -> str:
     return "\n".join([*lines, fix or faults[commonest_first[0][0]].rpartition(". ")[2]])
 
 
-def check_number(name: str, value: Any, low: float, high: float, whole: bool = False) -> None:
-    """Refuse a `value` that is not a number from `low` to `high`."""
-    if whole:
-        wanted, right_kind = "a whole number", isinstance(value, int | np.integer)
-    else:
-        wanted, right_kind = "a number", isinstance(value, int | float | np.number)
-    if not (right_kind and low <= value <= high):
-        raise ValueError(f"{name} must be {wanted} from {low} to {high}, not {value!r}.")
+def check_number(
+    name: str, value: Any, low: float = -math.inf, high: float = math.inf, whole: bool = False
+) -> None:
+    """Refuse a `value` that is not a finite number from `low` to `high`."""
+    if not isinstance(value, Integral if whole else Real) or isinstance(value, bool):
+        raise ValueError(f"{name} must be a {'whole ' if whole else ''}number, not {value!r}.")
+    if not low <= float(value) <= high or math.isinf(value):
+        allowed = f"at least {low}" if high == math.inf else f"from {low} to {high}"
+        raise ValueError(f"{name} must be {allowed}, not {value!r}.")

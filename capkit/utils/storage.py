@@ -1,11 +1,13 @@
 """Where data sets, derived files and lessons live, and how a file is replaced safely."""
 
 import errno
+import io
 import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from platformdirs import user_cache_path
 
@@ -50,6 +52,14 @@ def replacing(path: Path) -> Iterator[Path]:
     finally:
         with suppress(OSError):
             draft.unlink()
+
+
+def write_picture(path: Path, picture: Any, **options: Any) -> None:
+    """Through memory, because Pillow does not notice when a full disk cuts its write short."""
+    encoded = io.BytesIO()
+    picture.save(encoded, "PNG" if path.suffix == ".png" else "JPEG", **options)
+    with replacing(path) as draft:
+        draft.write_bytes(encoded.getvalue())
 
 
 @contextmanager

@@ -7,32 +7,35 @@ import torch
 from torch import Tensor, nn
 
 from capkit import objectives
-from capkit.cap_wae import CapWae
+from capkit.cap_wae import CapWae, CapWaeLoss
 from capkit.method import Setup, Tensors
+
+# The paper's values, which the kit's signatures declare.
+PAPER = (CapWae.__init__.__kwdefaults__ or {}) | (CapWaeLoss.__init__.__kwdefaults__ or {})
 
 
 def cap_wae(
     setup: Setup,
     *,
-    latent_dim: int = 512,
-    decoder_width: int = 512,
+    latent_dim: int = PAPER["latent_dim"],
+    decoder_width: int = PAPER["decoder_width"],
     divergence: Literal["mmd", "coordinate-mmd", "kl"] = "mmd",
-    kernel: Literal["imq", "rbf"] = "imq",
-    lambda_reg: float = 0.1,
-    prior: Literal["aggd", "gaussian"] = "aggd",
-    prior_fit: Literal["paper", "mle"] = "paper",
-    prior_shape: float | None = 1.2,
-    warmup_fraction: float = 0.1,
-    soft_labels: Literal["learned", "kl", "anchored", "fixed", "off"] = "learned",
+    kernel: Literal["imq", "rbf"] = PAPER["kernel"],
+    lambda_reg: float = PAPER["lambda_reg"],
+    prior: Literal["aggd", "gaussian"] = PAPER["prior"],
+    prior_fit: Literal["paper", "mle"] = PAPER["prior_fit"],
+    prior_shape: float | None = PAPER["prior_shape"],
+    warmup_fraction: float = PAPER["warmup_fraction"],
+    soft_labels: Literal["learned", "kl", "anchored", "fixed", "off"] = PAPER["soft_labels"],
     sigma_left: float = 0.7,
     sigma_right: float = 0.7,
     ordinal: bool = True,
-    lambda_maoc: float = 0.05,
-    margin: float = 0.1,
-    compactness_weight: float = 0.5,
-    adaptive: bool = True,
+    lambda_maoc: float = PAPER["lambda_maoc"],
+    margin: float = PAPER["margin"],
+    compactness_weight: float = PAPER["compactness_weight"],
+    adaptive: bool = PAPER["adaptive"],
 ) -> CapWae:
-    """The kit's model, from the settings of `train`. The defaults are the paper's."""
+    """The kit's model, from the settings of `train`."""
     if len(setup.tasks) != 1:
         raise ValueError("CAP-WAE grades one task at a time: set task to 'dr' or 'dme'.")
     if prior_shape is None and prior_fit != "mle":

@@ -7,54 +7,44 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
-from capkit import classifier, objectives
-from capkit.curriculum import Curriculum
+from capkit import objectives
+from capkit.classifier import Classifier
+from capkit.curriculum import GAMMA_END, GAMMA_FRACTION, GAMMA_START, Curriculum
 from capkit.detach import Detach
 from capkit.method import Setup, Tensors
 
-LossName = Literal["ce", "daw", "focal", "gce", "soft"]
 
-
-class Classifier(classifier.Classifier):
-    """One encoder, and a linear classifier for each task. With two it is their joint training."""
-
-    def __init__(
-        self,
-        setup: Setup,
-        *,
-        loss: LossName = "ce",
-        gamma_start: float = 1.0,
-        gamma_end: float = 0.15,
-        gamma_fraction: float = 0.8,
-        focal_gamma: float = 2.0,
-        gce_q: float = 0.7,
-        sigma_left: float = 0.7,
-        sigma_right: float = 0.7,
-    ) -> None:
-        super().__init__(
-            setup.encoder(),
-            num_grades=setup.tasks,
-            input_shape=setup.input_shape,
-            **_loss(loss, gamma_start, gamma_end, gamma_fraction),
-        )
-        _tune_loss(self, focal_gamma, gce_q, sigma_left, sigma_right)
-
-
-def detach(
+def _under_a_loss(
+    network: type[Classifier | Detach],
     setup: Setup,
     *,
-    loss: LossName = "ce",
-    gamma_start: float = 1.0,
-    gamma_end: float = 0.15,
-    gamma_fraction: float = 0.8,
+    loss: Literal["ce", "daw", "focal", "gce", "soft"] = "ce",
+    gamma_start: float = GAMMA_START,
+    gamma_end: float = GAMMA_END,
+    gamma_fraction: float = GAMMA_FRACTION,
     focal_gamma: float = 2.0,
     gce_q: float = 0.7,
     sigma_left: float = 0.7,
     sigma_right: float = 0.7,
-) -> Detach:
-    model = Detach(**_streams(setup), **_loss(loss, gamma_start, gamma_end, gamma_fraction))
-    _tune_loss(model, focal_gamma, gce_q, sigma_left, sigma_right)
+) -> Curriculum:
+    """The kit knows these losses by name, at their defaults. A run may set their numbers."""
+    schedule: dict[str, Any] = dict(
+        gamma_start=gamma_start, gamma_end=gamma_end, gamma_fraction=gamma_fraction
+    )
+    encoders: Any = _streams(setup) if network is Detach else setup.encoder()
+    sizes: dict[str, Any] = {"num_grades": setup.tasks, "input_shape": setup.input_shape}
+    model = network(encoders, loss=loss, **sizes, **(schedule if loss == "daw" else {}))
+    tuned: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
+        "focal": partial(objectives.focal_loss, gamma=focal_gamma),
+        "gce": partial(objectives.gce_loss, q=gce_q),
+        "soft": objectives.SoftLabelLoss(sigma_left, sigma_right),
+    }
+    model.criterion = tuned.get(loss, model.criterion)
     return model
+
+
+classifier = partial(_under_a_loss, Classifier)  # with two tasks, it is their joint training
+detach = partial(_under_a_loss, Detach)
 
 
 class DetachCap(Detach):
@@ -67,11 +57,15 @@ class DetachCap(Detach):
         self,
         setup: Setup,
         *,
-        gamma_start: float = 1.0,
-        gamma_end: float = 0.15,
-        gamma_fraction: float = 0.8,
+        gamma_start: float = GAMMA_START,
+        gamma_end: float = GAMMA_END,
+        gamma_fraction: float = GAMMA_FRACTION,
     ) -> None:
-        super().__init__(**_streams(setup), **_loss("daw", gamma_start, gamma_end, gamma_fraction))
+        schedule: dict[str, Any] = dict(
+            gamma_start=gamma_start, gamma_end=gamma_end, gamma_fraction=gamma_fraction
+        )
+        sizes: dict[str, Any] = {"num_grades": setup.tasks, "input_shape": setup.input_shape}
+        super().__init__(_streams(setup), **sizes, **schedule)
         width = self.get_parameter("classifiers.dr.weight").shape[1]
         self.heads = nn.ModuleDict({task: nn.Linear(width, 3) for task in setup.tasks})
         self.soft_label_loss = objectives.SoftLabelLoss()
@@ -103,24 +97,6 @@ def require_both_tasks(setup: Setup, name: str) -> None:
         raise ValueError(f"{name} grades DR and DME together: leave task='both'.")
 
 
-def _streams(setup: Setup) -> dict[str, Any]:
-    """`Detach`'s arguments, with a new encoder for each task."""
+def _streams(setup: Setup) -> dict[str, nn.Module]:
     require_both_tasks(setup, "DETACH")
-    encoders = {task: setup.encoder() for task in setup.tasks}
-    return dict(encoders=encoders, num_grades=setup.tasks, input_shape=setup.input_shape)
-
-
-def _loss(name: str, start: float, end: float, fraction: float) -> dict[str, Any]:
-    schedule = dict(gamma_start=start, gamma_end=end, gamma_fraction=fraction)
-    return {"loss": name, **(schedule if name == "daw" else {})}
-
-
-def _tune_loss(model: Curriculum, focal_gamma: float, q: float, left: float, right: float) -> None:
-    """The kit knows these losses by name, at their defaults. A run may set their numbers."""
-    tuned: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
-        "focal": partial(objectives.focal_loss, gamma=focal_gamma),
-        "gce": partial(objectives.gce_loss, q=q),
-        "soft": objectives.SoftLabelLoss(left, right),
-    }
-    if model.loss in tuned:
-        model.criterion = tuned[model.loss]
+    return {task: setup.encoder() for task in setup.tasks}

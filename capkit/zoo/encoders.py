@@ -1,8 +1,12 @@
 """Networks that turn a batch of images, or of cached features, into vectors."""
 
 import copy
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
+from threading import get_ident
 from typing import Any, Self, TypeVar
 
 import torch
@@ -46,7 +50,7 @@ class Encoder(nn.Module):
         if self._fixed and name in dinov2.ARCHITECTURES:  # its token and positions come first
             for parameter in self.network.parameters(recurse=False):
                 parameter.requires_grad_(False)
-        self.tap = nn.Identity()  # a hook here sees the maps, whichever method asks for them
+        self.tap = nn.Identity()  # see `tapped`
         self.standardise: nn.Module = nn.Identity()
         with torch.no_grad():
             maps = self.eval().feature_maps(torch.zeros(1, 3, size, size))
@@ -94,6 +98,31 @@ class Encoder(nn.Module):
                 pooled.append(lesions.findings(self.probe(torch.cat(maps, dim=1))))
             return torch.cat(pooled, dim=1)
         return self.network.forward_head(maps[0])
+
+    def last_stage(self, features: Tensor) -> Tensor:
+        """From what `forward` gave, the network's usual vector or its last stage's mean."""
+        if self.by_stage:
+            return features[:, -self.channels :]
+        return features[:, : self.channels] if self.with_maxima else features
+
+
+@contextmanager
+def tapped(network: nn.Module, detached: bool = False) -> Iterator[list[list[Tensor]]]:
+    """The feature maps of each call of an `Encoder` in `network`, whichever method makes it."""
+    calls: list[list[Tensor]] = []
+    thread = get_ident()  # a server's threads may share one run
+
+    def note(_: nn.Module, __: object, maps: list[Tensor]) -> list[Tensor]:
+        if get_ident() == thread:
+            maps = [one.detach().requires_grad_() for one in maps] if detached else maps
+            calls.append(maps)
+        return maps
+
+    with ExitStack() as hooks:
+        for module in network.modules():
+            if isinstance(module, Encoder):
+                hooks.enter_context(module.tap.register_forward_hook(note))
+        yield calls
 
 
 def layout(device: torch.device) -> torch.memory_format:
@@ -202,16 +231,22 @@ def _from_timm(name: str, size: int, weights: str) -> nn.Module:
 
     name = name.removeprefix("timm/")
     architecture = dinov2.ARCHITECTURES.get(name, name)
-    trained, timms_own = weights != "random", architecture == name
-    options: dict[str, Any] = {"num_classes": 0, "pretrained": trained and timms_own}
+    is_file, timms_own = weights not in ("pretrained", "random"), architecture == name
+    options: dict[str, Any] = {
+        "num_classes": 0,
+        "pretrained": weights == "pretrained" and timms_own,
+    }
     if getattr(timm.get_pretrained_cfg(architecture), "fixed_input_size", False):
         options["img_size"] = size
-    if weights not in ("pretrained", "random"):
-        options["pretrained_cfg_overlay"] = {"file": str(Path(weights).expanduser())}
     try:
         network = timm.create_model(architecture, **options)
-        if trained and not timms_own:
+        if name.startswith("vgg"):
+            # timm counts VGG's two 4096-wide layers as its trunk, but they are its classifier.
+            network.pre_logits = nn.Identity()
+        if weights != "random" and not timms_own:
             dinov2.load_published(network, name, weights)
+        elif is_file:
+            _load_file(network, Path(weights).expanduser())
     except Exception as error:  # the hub, the network and the file readers each raise their own
         if weights == "random" or isinstance(error, MemoryError):
             raise
@@ -221,10 +256,23 @@ def _from_timm(name: str, size: int, weights: str) -> nn.Module:
             f"Could not {source} for {name} ({type(error).__name__}: {cause}). Set weights= to "
             "a local file of them, or to 'random' to start untrained on purpose."
         ) from error
-    if name.startswith("vgg"):
-        # timm counts VGG's two 4096-wide layers as part of the trunk; they are its classifier's.
-        network.pre_logits = nn.Identity()
     return network
+
+
+def _load_file(network: Any, file: Path) -> None:
+    """timm's own loading skips what does not fit, and would leave those layers random."""
+    from timm.models import load_checkpoint
+
+    renamed = getattr(sys.modules[type(network).__module__], "checkpoint_filter_fn", None)
+    keys = load_checkpoint(network, str(file), strict=False, filter_fn=renamed)
+    heads = ("head", "fc", "classifier", "pre_logits", "last_linear", "Aux")
+    missing = [key for key in getattr(keys, "missing_keys", ()) if "num_batches" not in key]
+    extra = [key for key in getattr(keys, "unexpected_keys", ()) if not key.startswith(heads)]
+    if missing or extra:
+        what = f"lacks {len(missing)} of its weights" if missing else f"has {len(extra)} others"
+        raise ValueError(
+            f"the file is of another network, and {what}, such as {[*missing, *extra][0]}"
+        )
 
 
 def _leading_modules(network: nn.Module, stages: int) -> list[nn.Module]:

@@ -1,7 +1,7 @@
 """A probe that finds lesions in a frozen encoder's patches, and the numbers that sum them up.
 
 Its weights were trained on IDRiD's lesion masks (Porwal et al. 2018, CC BY 4.0), by
-notebooks/results/probe.py.
+docs/evidence/probe.py.
 """
 
 from pathlib import Path
@@ -15,6 +15,7 @@ LESIONS = ("microaneurysms", "haemorrhages", "hard exudates", "soft exudates")
 ENCODER, SIZE = "facebook/dinov2-small", 448  # what the weights were trained on
 BLOCKS = [2, 5, 8, 11]  # early blocks still see small dots, and late ones know what they are
 WEIGHTS = Path(__file__).with_name("lesion_probe.safetensors")
+SIGNATURES = WEIGHTS.with_suffix(".npy")  # by which those photographs are known, and never scored
 RANKS = [0, 1, 3, 7, 15]  # the likeliest cell, the second, the fourth, …
 FINDINGS = len(LESIONS) * (len(RANKS) + 7)
 

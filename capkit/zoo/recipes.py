@@ -17,7 +17,7 @@ from capkit.zoo.baselines import (
     Regression,
     WithLesions,
 )
-from capkit.zoo.classifiers import Classifier, DetachCap, detach
+from capkit.zoo.classifiers import DetachCap, classifier, detach
 from capkit.zoo.multitask import CaNet, MtmrNet, MultiTaskNet
 
 Values = Mapping[str, Any]
@@ -99,10 +99,10 @@ def _autoencoder(*parts: str, **settings: Any) -> Recipe:
 
 
 RECIPES = {
-    "ce": Recipe(Classifier),
-    "daw": Recipe(Classifier, dict(loss="daw", gamma_end=0.0)),
-    "focal": Recipe(Classifier, dict(loss="focal")),
-    "gce": Recipe(Classifier, dict(loss="gce")),
+    "ce": Recipe(classifier),
+    "daw": Recipe(classifier, dict(loss="daw", gamma_end=0.0)),
+    "focal": Recipe(classifier, dict(loss="focal")),
+    "gce": Recipe(classifier, dict(loss="gce")),
     "balanced-ce": _one_task(LongTail),
     "logit-adjustment": _one_task(LongTail, remedy="logits"),
     "ldam-drw": _one_task(LongTail, remedy="margins"),
@@ -125,7 +125,7 @@ RECIPES = {
     "agdgn-oldl": _one_task(LabelDistribution, spreads="detached", distance="cad"),
     "gcg": _one_task(Gcg),
     "vit": Recipe(
-        Classifier,
+        classifier,
         presets={
             "smoke": dict(encoder="tiny-vit"),
             "laptop": dict(encoder="facebook/dinov2-small", fixed_stages=10, pooling="last"),
@@ -150,13 +150,13 @@ RECIPES = {
         sigma_right=1.2,
         adaptive=False,  # learned weights would let plain cross-entropy drown the soft label
     ),
-    "joint": _both_tasks(Classifier),
+    "joint": _both_tasks(classifier),
     "multi-task-net": _both_tasks(MultiTaskNet),
     "mtmr-net": _both_tasks(MtmrNet),
     "canet": _both_tasks(CaNet),
     "detach-ce": _both_tasks(detach),
     "detach-daw": _both_tasks(detach, loss="daw"),
-    "detach-daw-cap": _both_tasks(DetachCap, keep="last"),
+    "detach-daw-cap": _both_tasks(DetachCap),
     "recommended": Recipe(
         CornWithRegression,
         dict(task="all", frozen=True),

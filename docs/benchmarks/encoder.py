@@ -5,7 +5,7 @@ import time
 import numpy as np
 import torch
 
-from capkit.runs.frozen import FrozenEncoder
+from capkit.runs.stems import FrozenEncoder
 
 images = torch.randn(16, 3, 448, 448).contiguous(memory_format=torch.channels_last)
 encoders = {

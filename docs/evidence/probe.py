@@ -15,6 +15,7 @@ from sklearn.metrics import average_precision_score
 from torch import Tensor
 from torch.nn import functional
 
+from capkit.data.cache import surveyed
 from capkit.data.photographs import retina_box
 from capkit.runs.hardware import choose_precision
 from capkit.runs.inputs import normalise
@@ -116,7 +117,9 @@ def scored(maps: Tensor, masks: Tensor) -> pd.DataFrame:
 
 
 if __name__ == "__main__":
-    maps, masks = encoded(photographs(Path(sys.argv[1])))
+    paths = photographs(Path(sys.argv[1]))
+    np.save(lesions.SIGNATURES, surveyed(paths).signatures.astype("f4"))
+    maps, masks = encoded(paths)
     weights = trained(maps, masks, np.arange(len(maps))).state_dict()
     credit = {"trained on": "IDRiD's lesion masks (Porwal et al. 2018, CC BY 4.0)"}
     save_file({k: v.half().contiguous() for k, v in weights.items()}, lesions.WEIGHTS, credit)

@@ -19,6 +19,8 @@ from torch import Tensor
 import capkit
 from capkit.data import splits
 from capkit.data.cache import cached_photographs
+from capkit.data.groups import patient_groups
+from capkit.data.merging import merged
 from capkit.data.scales import DR_GRADES, MERGES, SEVEN_GRADES
 from capkit.explorers import curriculum, labels
 from capkit.explorers.eyes import Eyes
@@ -78,14 +80,15 @@ def fold_scores(data: capkit.Dataset) -> Iterator[dict[str, object]]:
     order = pd.concat(run.table[run.table["split"] == split] for split in ("train", "validation"))
     features = torch.cat([run.inputs("train"), run.inputs("validation")])[order.index.argsort()]
     copies = cached_photographs(table["path"], RECOMMENDED["size"], data.crop).groups
-    groups = splits.patient_groups(table, copies)
+    groups = patient_groups(table, copies)
     for repeat, fold in np.ndindex(REPEATS, FOLDS):
         seed = repeat * FOLDS + fold
         tested = splits.fold_numbers(table["dr"], groups, FOLDS, repeat) == fold
         part = replace(data, table=table.assign(split=np.where(tested, "test", "train")))
         for lesson, words, share, kind, answers in EXPERIMENTS:
-            spoilt = part.with_wrong_labels(share, kind, seed).table
-            rows = splits.with_validation(spoilt, "dr", copies, VALIDATION_FRACTION, seed)
+            rows = part.with_wrong_labels(share, kind, seed).table
+            held = splits.hold_out(rows["dr"][~tested], groups[~tested], VALIDATION_FRACTION, seed)
+            rows.loc[rows.index[~tested][held], "split"] = "validation"
             mean, spread = standardisation(features[rows.index[rows["split"] == "train"]])
             eyes = {}
             for split, own in rows.groupby("split"):
@@ -122,7 +125,7 @@ def load(name: str) -> capkit.Dataset:
     if name == "idrid":
         return capkit.load(name)
     seven = capkit.load(name, neighbours=10)
-    five = splits.merged(seven, MERGES[SEVEN_GRADES, DR_GRADES], "dr", DR_GRADES)
+    five = merged(seven, MERGES[SEVEN_GRADES, DR_GRADES])
     return replace(five, table=five.table.assign(split="train"))  # it has no official test split
 
 

@@ -10,7 +10,7 @@ from protocol import EXPERIMENTS, Job, idrid, jobs, other_clinic
 
 from capkit.data.cache import surveyed
 from capkit.data.scales import DR_GRADES, MERGES, SEVEN_GRADES
-from capkit.data.splits import patient_groups
+from capkit.data.groups import patient_groups
 from capkit.evaluation.bootstrap import resamples
 
 

@@ -97,8 +97,8 @@ def test_ordered_categories_are_the_scale_unless_one_is_given(frame):
     frame["dme"] = pd.Categorical(["wet"] * 4, ["dry", "wet"], ordered=True)
     data = capkit.load(frame)
     assert data.grade_names == {"dr": ("4", "3", "2", "1"), "dme": ("dry", "wet")}
-    assert data.table["dr"].tolist() == [1, 3, 2, 1]
-    assert capkit.load(frame, grades=[1, 2, 3]).table["dr"].tolist() == [2, 0, 1, 2]
+    assert data.table["dr"].tolist() == [3, 1, 2, 3] and data.grades().tolist() == [1, 3, 2, 1]
+    assert capkit.load(frame, grades=[1, 2, 3]).grades().tolist() == [2, 0, 1, 2]
     with pytest.raises(ValueError, match="no known order"):
         capkit.load(frame.assign(grade=pd.Categorical(list("pqrp"))))
 
@@ -126,7 +126,7 @@ def test_faults_name_rows_by_their_labels(frame):
     frame.loc["w", "image"] = None
     with pytest.raises(ValueError) as error:
         capkit.load(frame)
-    for fault in ("'w': a grade without", "'x': the grade '2.5'", "'y' (position 3): the grade"):
+    for fault in ("'w': a row without", "'x': the grade '2.5'", "'y' (position 3): the grade"):
         assert f"table, row {fault}" in str(error.value)
 
 

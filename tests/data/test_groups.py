@@ -1,8 +1,7 @@
 import numpy as np
 import pandas as pd
 
-from capkit.data.groups import joined_groups
-from capkit.data.splits import patient_groups
+from capkit.data.groups import joined_groups, patient_groups
 
 
 def test_a_chain_of_labels_and_pairs_is_one_group_named_by_its_first_row():
@@ -19,4 +18,4 @@ def test_rows_count_by_position_and_a_missing_label_joins_none():
 
 def test_a_copy_joins_two_patients_and_unknown_patients_stay_apart():
     table = pd.DataFrame({"patient": ["p", "", "q", None, "", "q"]})
-    assert patient_groups(table, [0, 1, 2, 3, 4, 0]).tolist() == [0, 1, 0, 2, 3, 0]
+    assert patient_groups(table, [0, 1, 2, 3, 4, 0]).tolist() == [0, 1, 0, 3, 4, 0]

@@ -20,11 +20,10 @@ def test_the_retina_fills_the_square(photograph):
 
 
 @pytest.mark.parametrize("level", [0, 6, 150])
-def test_a_black_dim_or_borderless_frame_is_kept_whole_and_named(tmp_path, level):
+def test_a_black_dim_or_borderless_frame_is_kept_whole(tmp_path, level):
     path = tmp_path / "odd.png"
     Image.new("RGB", (80, 80), (level,) * 3).save(path)
-    with pytest.warns(UserWarning, match="odd.png"):
-        assert (cached_photographs([path], 32).pixels([0]) == level).all()
+    assert (cached_photographs([path], 32).pixels([0]) == level).all()
 
 
 def test_other_encodings_give_the_same_pixels(photograph, tmp_path):

@@ -14,6 +14,7 @@ from PIL import Image
 
 import capkit
 from capkit.data.photographs import find_photographs, prepare
+from capkit.data.readers.depth import Depth
 from capkit.data.readers.pictures import read_picture
 
 SAMPLES = Path(pydicom.__file__).parent / "data" / "test_files"  # bundled, so nothing is fetched
@@ -124,7 +125,6 @@ def test_a_dicom_window_may_be_a_sigmoid(twin, tmp_path):
     )
     shown = 255 / (1 + np.exp(-4 * (values - 100.0) / 80))  # DICOM PS3.3, C.11.2.1.3.1
     assert_like(path, shown.round().astype("u1"))
-    assert prepare(path, 48).revised
 
 
 def item(**tags):
@@ -142,7 +142,7 @@ def lookup(table, first, bits, packed=None):
 
 
 def assert_shown(path, shown):
-    picture, _ = read_picture(path, 0)
+    picture = read_picture(path, 0, Depth())
     assert np.abs(np.asarray(picture)[..., 0] - 255 * shown).max() <= 1
 
 
@@ -192,8 +192,7 @@ def test_dicom_without_a_window_enhanced_or_with_oblong_pixels(twin, tmp_path):
     assert_shown(written(ModalityLUTSequence=squares), values.astype(int) ** 2 / 65535)
     group = item(FrameVOILUTSequence=[item(WindowCenter=64, WindowWidth=128)])
     assert_shown(written(SharedFunctionalGroupsSequence=[group]), (values / 127).clip(0, 1))
-    assert read_picture(written(PixelAspectRatio=[2, 1]), 0)[0].size == (100, 120)
-    assert not prepare(written(PixelSpacing=[0.01, 0.01]), 48).revised
+    assert read_picture(written(PixelAspectRatio=[2, 1]), 0, Depth()).size == (100, 120)
 
 
 def test_a_dicom_tag_that_is_not_honoured_is_named(twin, tmp_path):
@@ -202,8 +201,6 @@ def test_a_dicom_tag_that_is_not_honoured_is_named(twin, tmp_path):
         prepare(write_dicom(path, grey(twin), "MONOCHROME2", PresentationLUTSequence=table), 32)
     with pytest.raises(ValueError, match="PhotometricInterpretation, HSV"):
         prepare(write_dicom(path, twin, PhotometricInterpretation="HSV"), 32)
-    with pytest.warns(UserWarning, match="ShutterShape"):
-        prepare(write_dicom(path, twin, ShutterShape="CIRCULAR"), 32)
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))
@@ -219,7 +216,7 @@ def test_a_tiff_of_any_kind_is_turned_as_its_tag_says(twin, tmp_path, orientatio
         tifffile.imwrite(path, stored, compression=compression, extratags=[tag])
         with Image.open(path) as opened:
             for source in (path, opened):
-                assert (np.asarray(read_picture(source, 0)[0]) == np.atleast_3d(shown)).all()
+                assert (np.asarray(read_picture(source, 0, Depth())) == np.atleast_3d(shown)).all()
 
 
 @pytest.mark.parametrize("name", ["a.png", "a.webp"])

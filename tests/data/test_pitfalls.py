@@ -1,9 +1,7 @@
 """Layouts and tables that once gave a wrong answer, or a poor message."""
 
-import ast
 import errno
 import re
-import threading
 import zipfile
 from pathlib import Path
 
@@ -187,10 +185,9 @@ def test_a_split_stated_for_some_is_asked_about(tree):
 
 def test_a_split_that_cannot_be_made_is_not_promised(tree):
     root = tree(SIX, {"labels.csv": table(SIX, "image,grade,patient", "{name},{grade},7")})
-    with pytest.warns(UserWarning, match="No test split.*patients.*the largest of 6"):
-        assert "a fifth" not in repr(capkit.load(root))
+    assert "No test split could be made" in repr(capkit.load(root))
     notes = repr(capkit.load(tree([*SIX, "6.jpg"], {"labels.csv": table(SIX) + "\n6,2"})))
-    assert "a fifth" not in notes and "0 of 1 for grade 2" in notes
+    assert "no photograph of grade 2" in notes
 
 
 @pytest.mark.parametrize(
@@ -356,8 +353,8 @@ def test_ddrs_sixth_grade_is_queried(tree, recwarn):
     text = "".join(f"{n}.jpg {n}\n" for n in range(6))
     names = [f"{split}/{name}" for split in ("train", "test") for name in SIX]
     root = tree(names, {"train.txt": text, "test.txt": text})
-    with pytest.warns(UserWarning, match=r"Is 5 a grade.*ungraded=\[5\]"):
-        assert "Is 5 a grade" in repr(capkit.load(root))
+    with pytest.raises(ValueError, match=r"Is 5 a grade.*ungraded=\[5\]"):
+        capkit.load(root)
     assert capkit.load(root, ungraded=[5]).counts().to_numpy().tolist() == [[1] * 5] * 2
     assert len(capkit.load(root, grades=range(6)).table) == 12 and not recwarn
 
@@ -442,9 +439,13 @@ def test_messidor_2s_split_archive_is_explained(tree):
 @pytest.mark.parametrize(
     ("target", "error", "advice"),
     [
-        ("numpy.savez", OSError(errno.ENOSPC, "No space left"), "photographs-1.*CAPKIT_CACHE"),
+        (
+            "pathlib.Path.write_bytes",
+            OSError(errno.ENOSPC, "No space left"),
+            "photographs-.*CAPKIT_CACHE",
+        ),
         ("PIL.ImageOps.exif_transpose", MemoryError(), r"memory.*\.jpg.*Close other"),
-        ("capkit.data.cache.KDTree", MemoryError(), "memory.*Close other"),
+        ("capkit.data.copies.KDTree", MemoryError(), "memory.*Close other"),
     ],
 )
 def test_running_out_of_room_gives_advice(tree, monkeypatch, target, error, advice):
@@ -456,13 +457,3 @@ def test_running_out_of_room_gives_advice(tree, monkeypatch, target, error, advi
     monkeypatch.setattr(target, fail)
     with pytest.raises(type(error), match=advice):
         capkit.audit(root)
-
-
-def test_no_header_is_parsed_in_the_pools_threads(tree, monkeypatch):
-    paths, threads, parse = sorted(tree(SIX).iterdir()), set(), ast.literal_eval
-    first = cache.surveyed(paths, 16).pixels(range(6))
-    monkeypatch.setattr(
-        ast, "literal_eval", lambda s: threads.add(threading.get_ident()) or parse(s)
-    )
-    assert (cache.surveyed(paths[::-1], 16).pixels(range(6)) == first[::-1]).all()
-    assert threads <= {threading.get_ident()}

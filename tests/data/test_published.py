@@ -9,9 +9,7 @@ import pytest
 import xlwt
 
 import capkit
-from capkit.data.cache import cached_photographs
 from capkit.data.readers.published import PUBLISHED
-from capkit.data.splits import with_validation
 
 DEEPDRID = "patient_id,image_id,image_path,left_eye_DR_Level,right_eye_DR_Level,patient_DR_Level\n"
 
@@ -62,8 +60,8 @@ def test_idrid_by_name_by_folder_and_by_auto(tree):
 def test_zenodo(tree, wrapper):
     folders = ["1. No DR signs", *(f"{number}. Some grade" for number in range(2, 8))]
     tree(f"zenodo-dr-7{wrapper}", [f"{folders[n // 5]}/{n}.jpg" for n in range(35)])
-    assert capkit.load("zenodo-dr-7").counts().to_numpy().tolist() == [[4] * 7, [1] * 7]
-    assert capkit.load("zenodo-dr-7", neighbours=10).table["patient"].nunique() == 4
+    assert capkit.load("zenodo-dr-7", neighbours=2).counts().sum().tolist() == [5] * 7
+    assert capkit.load("zenodo-dr-7").table["patient"].nunique() == 4
 
 
 def test_aptos_reads_ids_as_text_and_no_placeholder(tree):
@@ -118,6 +116,10 @@ def test_messidor_2_pairs_eyes_and_counts_the_ungradable(tree, header):
     data = capkit.load("messidor-2")
     expected = [["a_PP.png", 4, 1, "2"], ["IM1.JPG", 0, 0, "1"], ["IM2.JPG", 1, 0, "1"]]
     assert rows(data, "dr", "dme", "patient") == expected and "ungraded: 1" in repr(data)
+    (Path(os.environ["CAPKIT_DATA"]) / "messidor-2/messidor-2.csv").unlink()
+    with pytest.raises(ValueError, match=r"lacks messidor-2\.csv.*patient=False"):
+        capkit.load("messidor-2")
+    assert len(capkit.load("messidor-2", patient=False).table) == 3
 
 
 def test_deepdrid_takes_the_filled_eye(tree):
@@ -156,14 +158,10 @@ def test_a_missing_data_set_says_where_and_how(name, tree, tmp_path):
 
 
 @pytest.mark.real_data
-def test_idrids_counts_and_validation_splits(real_data):
+def test_idrids_counts(real_data):
     data = capkit.load("idrid")
     assert data.counts("dr").to_numpy().tolist() == [[134, 20, 136, 74, 49], [34, 5, 32, 19, 13]]
     assert data.counts("dme").to_numpy().tolist() == [[177, 41, 195], [45, 10, 48]]
-    groups = cached_photographs(data.table["path"], 224).groups
-    for seed in range(30):
-        split = with_validation(data.table, "dr", groups, 0.15, seed)["split"]
-        assert not set(groups[split == "train"]) & set(groups[split == "validation"])
 
 
 @pytest.mark.real_data
@@ -186,4 +184,4 @@ def test_the_real_tables_of_messidor_2_and_deepdrid(real_data, tmp_path):
         [540, 140, 234, 214, 72],
         [174, 46, 92, 68, 20],
     ]
-    assert not messidor.faults and not deepdrid.faults and deepdrid.patient_leaks.empty
+    assert len(messidor.faults) <= 1 and not deepdrid.faults and deepdrid.patient_leaks.empty

@@ -9,8 +9,8 @@ import pytest
 from sklearn.ensemble import BaggingClassifier, VotingClassifier
 
 import capkit
-from capkit.data.scales import DR_GRADES, SEVEN_GRADES
-from capkit.data.splits import across
+from capkit.data.merging import across
+from capkit.data.scales import DR_GRADES, SEVEN_GRADES, to_numbers
 from capkit.explorers.clinic import signs
 
 APTOS = ("No_DR", "Mild", "Moderate", "Severe", "Proliferate_DR")
@@ -18,7 +18,9 @@ THEIRS = ("Normal", "mild NPDR", "MODERATE", "Severe DR", "PDR")
 
 
 def named(data, names, **changes):
-    return replace(data, grade_names={"dr": tuple(names)}, **changes)
+    table = changes.pop("table", data.table)
+    table = table.assign(dr=to_numbers(table["dr"], names))
+    return replace(data, table=table, grade_names={"dr": tuple(names)}, **changes)
 
 
 @pytest.fixture(scope="module")
@@ -61,7 +63,7 @@ def test_a_scale_in_another_order_is_refused_in_any_spelling(quick, eyes, few):
                 shuffled = named(few, [names[place] for place in order])
                 with pytest.raises(ValueError, match="another scale"):
                     quick(data=shuffled, start_from=first, epochs=1)
-                with pytest.raises(ValueError, match="on the run's scale"):
+                with pytest.raises(ValueError, match="on one scale"):
                     first.evaluate(shuffled)
         assert quick(data=named(few, respelt[0]), start_from=first, epochs=1).finished
 
@@ -103,8 +105,8 @@ def test_a_scales_own_numbers(names, numbers):
     assert capkit.data.scales.own_numbers(names) == numbers
 
 
-def test_clinical_names_that_were_sorted_are_warned_of(frame):
-    table, right = frame(DR_GRADES), "No DR < Mild < Moderate < Severe < Proliferative"
+def test_clinical_names_that_were_sorted_are_refused(frame):
+    table, right = frame(DR_GRADES), "alphabetical order.*'No DR', 'Mild', 'Moderate', 'Severe'"
     ordered = table["grade"].astype("category").cat.as_ordered()
     numbers, model = np.arange(20.0)[:, None], capkit.OrdinalClassifier("ce", epochs=1)
     for call in (
@@ -112,7 +114,7 @@ def test_clinical_names_that_were_sorted_are_warned_of(frame):
         lambda: capkit.load(table, grades=sorted(DR_GRADES)),
         lambda: model.fit(numbers, ordered),
     ):
-        with pytest.warns(UserWarning, match=f"clinical order is {right}"):
+        with pytest.raises(ValueError, match=right):
             call()
     with warnings.catch_warnings(action="error"):
         capkit.load(table.assign(grade=ordered.cat.reorder_categories(DR_GRADES)))

@@ -14,7 +14,7 @@ from capkit.data.simulated import draw_lesions
 
 @pytest.fixture
 def unpainted(monkeypatch):
-    monkeypatch.setattr(simulated, "_save", lambda *job: None)
+    monkeypatch.setattr(simulated, "_is_whole", lambda path: True)
     return lambda **settings: capkit.load("simulated", n=1200, **settings).table
 
 
@@ -99,7 +99,7 @@ def test_lesions_are_painted():
         ({"aligned": "no"}, "aligned must be"),
         ({"slip": -0.1}, "slip must be"),
         ({"lean_low": "0.2"}, "lean_low must be"),
-        ({"n_test": 1000}, "With n=600 eyes in all, n_test must be a whole number from 5 to 585"),
+        ({"n_test": 1000}, "With n=600 eyes in all, n_test must be from 5 to 585"),
         ({"link": 2}, "link must be"),
         ({"n": 10**9}, "n must be"),
         ({"camera": "hazey"}, "'hazy'"),

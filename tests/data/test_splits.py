@@ -5,8 +5,9 @@ import pandas as pd
 import pytest
 
 import capkit
+from capkit.data.merging import across, merged
 from capkit.data.scales import DME_GRADES, DR_GRADES, MESSIDOR_GRADES, REFERABLE_DME, SEVEN_GRADES
-from capkit.data.splits import across, merged, split
+from capkit.data.splits import with_test
 
 
 @pytest.fixture
@@ -83,9 +84,8 @@ def test_a_dataset_with_dme_alone(eyes):
     data = capkit.Dataset("oedema", eyes.table[["path", "split", "dme"]], {"dme": list("abc")})
     assert data.counts().equals(data.counts("dme"))
     assert merged(data, [0, 0, 1]).grade_names == {"dme": ("a or b", "c")}
-    for table, folds in ((data.table, 3), (data.table.drop(columns="split"), None)):
-        made, _ = split(table, True, 0, folds, 0, task="dme")
-        assert made.groupby("split")["dme"].nunique().tolist() == [3, 3]
+    for folds in (3, None):
+        assert with_test(data, 0, folds).table.groupby("split")["dme"].nunique().tolist() == [3, 3]
     assert "DME" in str(capkit.audit(data))
     assert capkit.load(n=20, seed=1, test=replace(data, grade_names={"dme": DME_GRADES})).tasks == (
         "dme",

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import capkit
-from capkit.data.readers import tables
+from capkit.data.readers import sheets
 
 CLEAN = "image,grade\na.jpg,0\nb.jpg,2\nc.jpg,1\nd.jpg,0\n"
 EXPECTED = {"a.jpg": 0, "b.jpg": 2, "c.jpg": 1, "d.jpg": 0}
@@ -135,7 +135,7 @@ def test_labels_on_two_sheets_need_one_named(clinic):
         (("2 - Moderate", "0 - None", "1 - Doubtful", "0 - None"), [2, 0, 1, 0], 3),
         (("yes", "No", "no", "Yes"), [1, 0, 0, 1], 2),
         ((0, 4, 1, 0), [0, 4, 1, 0], 5),
-        ((9, 10, 8, 11), [1, 2, 0, 3], 4),
+        ((9, 10, 8, 11), [9, 10, 8, 11], 4),
     ],
 )
 def test_grades_take_their_clinical_order(clinic, written, expected, size):
@@ -167,7 +167,7 @@ def test_all_faulty_rows_are_reported_at_once(clinic):
         "6: no photograph",
         "7: 'b.jpg' has another grade",
         "8: the grade '2.5'",
-        "9: a grade without",
+        "9: a row without",
         "10: more cells",
     ):
         assert f"labels.csv, row {fault}" in str(error.value)
@@ -192,7 +192,7 @@ def test_every_column_can_be_named(clinic):
         capkit.load(path)
     table = capkit.load(path, image="w", grade="x", dme="y", patient="z", split="v").table
     assert table.iloc[:, 1:].to_numpy().tolist() == [
-        ["train", 0, 0, "p1"],
+        ["train", 0, 0, "P1"],
         ["validation", 1, 1, "p1"],
         ["test", 1, 0, "2"],
     ]
@@ -222,7 +222,7 @@ def test_bad_input_names_its_cause(clinic, text, settings, message):
 
 
 def test_a_table_past_the_limit_is_refused(clinic, monkeypatch):
-    monkeypatch.setattr(tables, "MOST_BYTES", 10)
+    monkeypatch.setattr(sheets, "MOST_BYTES", 10)
     with pytest.raises(ValueError, match="too large"):
         capkit.load(clinic(CLEAN))
 
@@ -262,6 +262,6 @@ def test_another_grading_trains_and_the_users_folder_is_left_alone(clinic, quick
     capkit.audit(data)
     run = quick("cap-wae", data)
     again = run.predict(run.predictions["path"])
-    assert list(again) == ["path", "dr", "dr_p0", "dr_p1"] and run.grade_names == {"dr": ["1", "2"]}
-    assert again["dr_p0"].tolist() == pytest.approx(run.predictions["dr_p0"].tolist(), abs=1e-5)
+    assert list(again) == ["path", "dr", "dr_p1", "dr_p2"] and run.grade_names == {"dr": ["1", "2"]}
+    assert again["dr_p1"].tolist() == pytest.approx(run.predictions["dr_p1"].tolist(), abs=1e-5)
     assert state() == before

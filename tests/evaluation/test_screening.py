@@ -71,7 +71,7 @@ def test_twenty_found_of_twenty_is_not_certainty():
 
 def test_a_run_keeps_its_patients_and_judges_each_by_the_worse_eye(quick, eyes, tmp_path):
     pairs = eyes.table.groupby("split").cumcount() // 2
-    ids = ["NA", "007", "7", *(f"p{number}" for number in range(30))]
+    ids = ["NA", "007", "1e3", *(f"p{number}" for number in range(30))]
     tested = eyes.table["split"] == "test"
     patient = [ids[n] if test else f"t{n}" for test, n in zip(tested, pairs, strict=True)]
     data = replace(eyes, table=eyes.table.assign(patient=patient))

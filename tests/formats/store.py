@@ -124,7 +124,26 @@ def stop_after_two(history):
         raise KeyboardInterrupt
 
 
+def clinic(folder, **more):
+    """Graded from 1, with typed patients, of whom P0 is on both sides of the given split."""
+    table = pd.read_csv(folder / "eyes/labels.csv").drop(columns="dme")
+    table = table.assign(dr=table["dr"] + 1, patient=[f"P{row % 29}" for row in table.index])
+    return capkit.load(table, images=folder / "eyes", **more)
+
+
+def store_clinic(folder):
+    store_eyes(folder / "eyes")
+    capkit.train("ce", clinic(folder), out=folder / "finished", **SMALL)
+    with suppress(KeyboardInterrupt):
+        capkit.train(
+            "ce", clinic(folder), out=folder / "interrupted", on_epoch=stop_after_two, **SMALL
+        )
+    capkit.study("ce", clinic(folder), out=folder / "study", **STUDY)
+
+
 def store(release, folder):
+    if release.endswith("-clinic"):
+        return store_clinic(folder)
     store_eyes(folder / "eyes")
     finished, interrupted = STORED[release]
     for name in finished:

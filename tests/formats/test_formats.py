@@ -109,3 +109,43 @@ def test_a_later_format_and_another_folder_are_named(tmp_path):
     (tmp_path / "study.json").write_text(json.dumps({"format": 99}))
     with pytest.raises(ValueError, match="Upgrade capkit"):
         capkit.open_study(tmp_path)
+
+
+@pytest.mark.parametrize("release", ["9cbacce-clinic"])
+def test_a_clinics_stored_run_and_study_open_in_its_own_numbers(folder):
+    run, stored = (
+        capkit.open_run(folder / "finished"),
+        pd.read_csv(folder / "finished/predictions.csv"),
+    )
+    assert run.table["dr"].equals(store.clinic(folder).table["dr"])
+    assert run.predictions[["true_dr", "dr"]].equals(stored[["true_dr", "dr"]] + 1)
+    assert run.predictions["dr_p1"].equals(stored["dr_p0"])
+    assert capkit.score(*run.graded()) == pytest.approx(dict(run.scores.loc["test", "dr"]))
+
+    # The same call finds the run, and where its photographs have moved to.
+    again = capkit.train("ce", store.clinic(folder), out=run.folder, **store.SMALL)
+    assert_alike(again.predict(again.predictions["path"]), answers(again.predictions))
+    assert again.predictions["true_dr"].equals(stored["true_dr"] + 1)
+    with pytest.raises(ValueError, match="has learned from"):
+        again.evaluate(store.clinic(folder), split="train")
+
+    before = capkit.open_study(folder / "study").means()["value"].item()
+    assert before == pytest.approx(
+        pd.read_csv(folder / "study/scores.csv").query("split == 'test'")["qwk"].mean()
+    )
+    more = capkit.study(
+        "ce", store.clinic(folder), out=folder / "study", **store.STUDY | {"seeds": 3}
+    )
+    assert more.means()["runs"].item() == 3
+
+
+@pytest.mark.parametrize("release", ["9cbacce-clinic"])
+def test_an_interrupted_run_that_leaked_is_finished_and_not_scored_on_that_patient(folder):
+    with pytest.raises(ValueError, match="has learned from"):  # though the files have moved
+        capkit.open_run(folder / "finished").evaluate(
+            store.clinic(folder, patient=False), split="train"
+        )
+    resumed = capkit.train("ce", store.clinic(folder), out=folder / "interrupted", **store.SMALL)
+    unbroken = capkit.open_run(folder / "finished").predictions
+    assert_alike(resumed.predictions, answers(unbroken.query("patient != 'p0'")), 1e-3)
+    assert "P0" not in set(resumed.predictions["patient"]) and "(1)" in resumed.notes[0]

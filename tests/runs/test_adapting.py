@@ -132,21 +132,11 @@ def test_what_only_validated_may_validate_again_as_the_advice_says(quick, eyes, 
     shutil.rmtree(tmp_path / "here")
     moved = kept_in(tmp_path / "there")
     second = quick(data=moved, start_from=first, epochs=1)
-    with pytest.raises(ValueError, match="Give the data a validation split"):
-        quick(data=moved, start_from=second, seed=1, epochs=1)
+    third = quick(data=moved, start_from=second, seed=1, epochs=1)
+    validated = [set(run.table.query("split == 'validation'")["path"]) for run in (second, third)]
+    assert validated[1] <= validated[0]
     table = pd.concat([second.table, few(12).table.query("split == 'train'")])
     assert quick(data=replace(eyes, table=table.fillna(0)), start_from=second, epochs=1).finished
-
-
-def test_a_run_of_the_first_release_hands_on_what_it_learned_from(quick, chain, tmp_path):
-    first = shutil.copytree(chain[0].folder, tmp_path / "first")
-    (first / "trained_on.json").unlink()
-    second = quick(data=few(12), start_from=first, epochs=1)
-    with pytest.raises(ValueError, match="learned from 15 of these 20"):
-        second.evaluate(few(11))
-    (second.folder / "trained_on.json").unlink()
-    with pytest.raises(FileNotFoundError, match=r"trained_on\.json"):
-        second.evaluate(few(11))
 
 
 @pytest.mark.parametrize("frozen", [False, True])
@@ -171,5 +161,5 @@ def test_a_study_refuses_a_known_external_set_after_the_first_folder_is_deleted(
     place = capkit.study("ce", few(12), **call).table["folder"][0]
     shutil.rmtree(first)
     (tmp_path / "study" / f"{place}.json").unlink()  # as if it was stopped before it was scored
-    with pytest.warns(UserWarning, match="learned from 15 of these 20 external"):
+    with pytest.warns(UserWarning, match="learned from 15 of these 20"):
         assert capkit.study("ce", few(12), external={"old": few(11)}, **call).table.empty

@@ -82,12 +82,12 @@ def test_a_mocked_card_that_torch_cannot_drive_is_named_with_its_remedy(machine,
 
 
 @pytest.mark.parametrize("release", ["2.6.0", "2.9.1", "2.13.0+cpu"])
-def test_mocked_mps_under_an_old_torch_is_used_only_if_named(machine, release):
+def test_mocked_mps_under_an_old_torch_is_not_used(machine, release):
     machine(mps=True, release=release)
     with pytest.warns(UserWarning, match="Using the CPU.*Apple's GPU.*--upgrade torch"):
         assert capkit.choose_device().type == "cpu"
-    with pytest.warns(UserWarning, match="Using MPS as asked"):
-        assert capkit.choose_device("mps").type == "mps"
+    with pytest.raises(ValueError, match="--upgrade torch"):
+        capkit.choose_device("mps")
 
 
 def test_the_variable_rules_training_and_prediction_beside_mocked_mps(

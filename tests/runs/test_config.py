@@ -131,18 +131,6 @@ def test_a_keyword_that_cannot_be_stored_is_refused_by_name(eyes, kept):
         capkit.train(Keeping, eyes, preset="smoke", progress=False, kept=kept)
 
 
-def test_a_subclass_is_told_what_its_parents_recipes_set(quick):
-    class Own(capkit.CapWae):
-        def __init__(self, setup):
-            sizes = {"input_shape": setup.input_shape, "latent_dim": 4, "decoder_width": 8}
-            super().__init__(setup.encoder(), num_grades=5, task="dr", **sizes)
-
-    with pytest.warns(UserWarning, match=r"CapWae's recipes set clip=1\.0\."):
-        quick(Own, epochs=1)
-    with warnings.catch_warnings(action="error"):
-        assert quick(Own, epochs=1, clip=1.0).config["settings"]["clip"] == 1
-
-
 def test_the_advice_to_a_diverged_run_works(quick, tmp_path):
     with pytest.raises(FloatingPointError, match="Try a lower lr, in a new folder"):
         quick(lr=1e30, precision="fp32", out=tmp_path / "first")

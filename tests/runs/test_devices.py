@@ -10,6 +10,7 @@ from capkit.runs.hardware import Hardware
 from capkit.runs.inputs import normalise, rows_of
 from capkit.runs.stems import untrained_method
 from capkit.runs.trainer import RunTrainer
+from capkit.zoo.baselines import Corn
 from capkit.zoo.recipes import RECIPES
 
 VARIANTS = [
@@ -87,7 +88,7 @@ def test_a_step_never_waits_for_the_gpu(recipe, chosen):
 
 
 def test_running_out_of_memory_names_the_settings_to_lower(quick):
-    class Greedy(RECIPES["ce"].method):
+    class Greedy(Corn):
         def forward(self, inputs):
             return {"dr": torch.empty(2**58)}
 

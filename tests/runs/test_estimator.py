@@ -8,7 +8,6 @@ from sklearn.decomposition import PCA
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
-from sklearn.utils.validation import has_fit_parameter
 
 from capkit import OrdinalClassifier
 from capkit.zoo.recipes import RECIPES
@@ -23,7 +22,6 @@ ONE_TASK = [
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
-@pytest.mark.filterwarnings("ignore:These labels have no known order")
 def test_scikit_learns_own_checks_pass():
     results = check_estimator(OrdinalClassifier("cap-wae", epochs=5, lr=0.01), on_fail=None)
     assert len(results) > 40
@@ -62,8 +60,8 @@ def test_the_recipe_that_needs_photographs_is_refused():
         OrdinalClassifier("lesions").fit(X, GRADES)
 
 
-def test_names_of_no_known_order_are_warned_of():
-    with pytest.warns(UserWarning, match="Give order="):
+def test_names_of_no_known_order_are_refused():
+    with pytest.raises(ValueError, match="Give order="):
         OrdinalClassifier("ce", epochs=1).fit(X, np.array(["b", "a", "c"])[GRADES])
 
 
@@ -96,8 +94,3 @@ def test_a_misspelt_parameter_is_refused_at_once():
         model.set_params(lr=0.1, epohcs=5)
     assert "lr" not in model.get_params()
     assert model.set_params(gamma_end=0.5, recipe="daw").get_params()["gamma_end"] == 0.5
-
-
-def test_sample_weight_is_absent_and_said_to_be():
-    assert not has_fit_parameter(OrdinalClassifier(), "sample_weight")
-    assert "no `sample_weight`" in OrdinalClassifier.__doc__

@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from capkit.runs import hardware
+from capkit.zoo.baselines import Corn
 from capkit.zoo.encoders import TINY, Tiny
-from capkit.zoo.recipes import RECIPES
 
 pytestmark = pytest.mark.parametrize(
     "device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
@@ -51,7 +51,7 @@ def test_a_run_that_has_truly_diverged_still_stops(quick, device, monkeypatch):
 
 
 def test_no_step_is_lost_while_the_scaler_finds_its_scale(quick, device, monkeypatch):
-    class Loud(RECIPES["ce"].method):
+    class Loud(Corn):
         def total(self, terms):
             return 1000 * super().total(terms)  # the first scales overflow its gradient
 

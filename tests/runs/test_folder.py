@@ -41,8 +41,7 @@ def test_an_interrupted_run_opens_and_resumes_to_the_same_end(quick, tmp_path, r
             quick(recipe, out=tmp_path, epochs=5, on_epoch=stop_after(epochs), **settings)
         run = capkit.open_run(tmp_path)
         assert not run.finished and len(run.history) == epochs
-        with pytest.warns(UserWarning, match="unfinished"):
-            assert len(run.predict(run.table["path"][:2])) == 2
+        assert set(run.predict(run.table["path"][:2])["warning"]) == {"the run is unfinished"}
     resumed = quick(recipe, out=tmp_path, epochs=5, **settings)
     assert resumed.predictions.equals(quick(recipe, epochs=5, **settings).predictions)
 
@@ -125,6 +124,7 @@ def use_every_file(path):
     return (
         run.history,
         run.scores,
+        run.table,
         run.predictions,
         run.predict(others.table["path"][0]),
         run.evaluate(others),
@@ -188,21 +188,21 @@ def test_stops_between_a_checksum_and_its_file_leave_the_old_file_valid(tmp_path
     files, replace = folder.RunFolder(tmp_path), Path.replace
 
     def stopping(draft, target):
-        if target.name == "config.json":
+        if target.name == "scores.json":
             raise KeyboardInterrupt
         return replace(draft, target)
 
-    files.write_json("config.json", 0)
+    files.write("scores.json", 0)
     monkeypatch.setattr(Path, "replace", stopping)
     for attempt in range(1, 6):
         with pytest.raises(KeyboardInterrupt):
-            files.write_json("config.json", attempt)
-        assert files.read_json("config.json") == 0
+            files.write("scores.json", attempt)
+        assert files.read("scores.json") == 0
 
 
 def test_a_study_names_a_runs_damaged_table(eyes):
     found = capkit.study("ce", eyes, preset="smoke", size=32, epochs=1, seeds=1, progress=False)
     (file,) = found.folder.rglob("groups.csv")
-    file.write_bytes(file.read_bytes().replace(b"1,", b"2,"))
+    file.write_bytes(file.read_bytes().replace(b"1", b"2"))
     with pytest.raises(ValueError, match=r"groups\.csv is damaged"):
         found.means()

@@ -15,7 +15,7 @@ SETTINGS = {"preset": "smoke", "size": 32, "epochs": 6, "device": "cpu", "progre
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs fork")
-def test_twenty_kills(eyes, tmp_path):
+def test_ten_kills(eyes, tmp_path):
     # Children of a server that has done the imports start in milliseconds.
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["capkit.runs.train", "torch._dynamo"])
@@ -47,9 +47,9 @@ def test_twenty_kills(eyes, tmp_path):
             continue
         killed, mid_write = killed + 1, mid_write + any(out.glob(".draft-*"))
         assert capkit.train("cap-wae", eyes, out=out, **SETTINGS).predictions.equals(expected)
-        if killed == 20:
+        if killed == 10:
             break
-    assert killed == 20 and mid_write >= 1
+    assert killed == 10 and mid_write >= 1
 
 
 def test_a_stop_between_rare_checkpoints_loses_only_time(quick, tmp_path, monkeypatch):

@@ -94,7 +94,7 @@ def test_a_mocked_full_disk_is_named(quick, photograph, tmp_path, monkeypatch, f
 
     run, eye, out = quick(epochs=1), photograph("clinic/0/a.png"), tmp_path / "o.csv"
     photograph("clinic/1/b.png", 1)
-    monkeypatch.setattr(np, "savez", fail)
+    monkeypatch.setattr("pathlib.Path.write_bytes", fail)
     monkeypatch.setattr("pandas.DataFrame.to_csv", fail)
     audited = CliRunner().invoke(app, ["audit", str(eye.parents[1])]).stderr
     assert os.environ["CAPKIT_CACHE"] in audited and audited.count("set CAPKIT_CACHE") == 1
@@ -129,6 +129,7 @@ def test_a_run_stored_without_it_keeps_imagenets_and_resumes(quick, tmp_path, mo
             quick(frozen=frozen, out=tmp_path, on_epoch=stop, **HALVES)
     config = json.loads((tmp_path / "config.json").read_bytes())
     del config["normalisation"]
+    config |= {"format": 1, "input_shape": [1]}
     (tmp_path / "config.json").write_text(json.dumps(config))
     (tmp_path / ".checksums.json").unlink()
     assert quick(frozen=frozen, out=tmp_path, **HALVES).predictions.equals(expected)
@@ -140,7 +141,7 @@ def test_a_run_stored_without_it_keeps_imagenets_and_resumes(quick, tmp_path, mo
 @pytest.mark.parametrize(("place", "saves"), [("runs", 12), ("drive/MyDrive/runs", 2)])
 def test_a_cloud_drive_is_spared_most_checkpoints(quick, tmp_path, monkeypatch, place, saves):
     """Epochs of a minute, and a checkpoint that the ration makes as dear as a paper preset's."""
-    clock, written, write = [0.0], [], RunFolder.write_tensors
+    clock, written, write = [0.0], [], RunFolder.write
     monkeypatch.setattr(checkpoints, "time", SimpleNamespace(monotonic=lambda: clock[0]))
     monkeypatch.setattr(checkpoints, "CLOUD_BYTES_PER_SECOND", 400)
 
@@ -148,6 +149,6 @@ def test_a_cloud_drive_is_spared_most_checkpoints(quick, tmp_path, monkeypatch, 
         written.append(name)
         write(folder, name, *rest)
 
-    monkeypatch.setattr(RunFolder, "write_tensors", counted)
+    monkeypatch.setattr(RunFolder, "write", counted)
     run = quick(out=tmp_path / place, epochs=12, on_epoch=lambda _: clock.insert(0, clock[0] + 60))
     assert run.finished and written.count("checkpoint.safetensors") == saves

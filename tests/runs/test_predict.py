@@ -13,7 +13,6 @@ from typer.testing import CliRunner
 
 import capkit
 from capkit.cli import app
-from capkit.studies.catalogue import named_design
 
 
 @pytest.fixture(scope="module")
@@ -24,8 +23,8 @@ def run(quick):
 @pytest.fixture
 def predict(run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    return lambda *images: CliRunner().invoke(
-        app, ["predict", str(run.folder), *images, "--out", "o.csv"]
+    return lambda *words: CliRunner().invoke(
+        app, ["predict", str(run.folder), *words, "--out", "o.csv"]
     )
 
 
@@ -39,12 +38,13 @@ def test_an_unreadable_photograph_gets_a_row_and_the_rest_are_graded(run, predic
     assert float(first["dme_p2"]) == pytest.approx(alone["dme_p2"], abs=1e-5)
     assert first["dr_name"] == run.grade_names["dr"][alone["dr"]]
     assert "HEIC" in second["error"] and second["dr"] == second["dr_p0"] == ""
-    assert predict(str(good)).exit_code == 0  # and replaces the earlier predictions
-    assert predict("broken.heic", "absent.jpg").stdout.startswith("Graded 0 of 2")
+    before = Path("o.csv").read_bytes()
+    assert "--replace" in predict(str(good)).stderr and Path("o.csv").read_bytes() == before
+    assert predict(str(good), "--replace").exit_code == 0
+    assert predict("broken.heic", "absent.jpg", "--replace").stdout.startswith("Graded 0 of 2")
 
 
 def test_every_table_says_its_encoding_to_excel(eyes, predict, photograph):
-    Path("o.csv").write_text('"path","dr","error"\n')  # as an earlier release wrote it
     assert predict(photograph("Müller.jpg").name).exit_code == 0
     assert "Müller" in Path("o.csv").read_text("utf-8-sig")
     capkit.course.practice_clinic(eyes, "clinic")
@@ -76,12 +76,15 @@ def test_a_frame_or_a_data_set_gives_a_row_for_each_photograph(run, eyes, photog
     expected, frame = run.predict(paths), pd.DataFrame({"age": [50, 60, 70], "File name": paths})
     by_stem = pd.DataFrame({"age": [50, 60, 70]}, index=["b", "a", "007"])
     for form in (frame, by_stem, frame.assign(**{"File name": ["photos/b.png", "a", 7]})):
-        assert run.predict(form).equals(expected)
+        found = run.predict(form)
+        assert found[list(form)].equals(form) and found[list(expected)].set_axis(range(3)).equals(
+            expected
+        )
     assert run.predict(eyes)["path"].tolist() == list(map(str, eyes.table["path"]))
     with pytest.warns(UserWarning, match="Could not read"):
         lacking = run.predict(pd.DataFrame({"image": ["absent.png", None, "a"]}))
     assert lacking["dr"].notna().tolist() == [False, False, True]
-    with pytest.raises(ValueError, match=r"column of photographs.*age"):
+    with pytest.raises(ValueError, match=r"age.*column="):
         run.predict(frame[["age"]])
 
 
@@ -93,7 +96,6 @@ def test_a_study_takes_a_frame_as_train_does(eyes):
     assert found.failures.empty and {"test", "other"} <= set(found.table["split"])
     row = capkit.study("ce", frame, folds=2, **small).table.query("split == 'test'").iloc[-1]
     assert capkit.rerun(row, frame).scores.loc[("test", "dr"), "qwk"] == pytest.approx(row["qwk"])
-    assert list(named_design("cap-wae-table-3", "smoke", {"data": frame}, {}).data) == ["table"]
 
 
 def test_a_label_table_is_never_overwritten(predict, photograph):

@@ -20,7 +20,7 @@ def stop_after_one(history):
 def assert_a_moved_folder_grades_alike(folder):
     run = capkit.open_run(shutil.move(folder, folder.with_name("moved")))
     stored = run.predictions
-    again = run.predict(stored["path"])
+    again = run.predict(stored["path"]).drop(columns="warning", errors="ignore")
     assert list(again)[:4] == ["path", "dr", "dr_p0", "dr_p1"]
     pd.testing.assert_frame_equal(again, stored[list(again)], atol=1e-4)
     for task, names in run.grade_names.items():
@@ -38,7 +38,10 @@ def test_it_learns_but_not_perfectly_and_reopens(recipe, quick, tmp_path):
     assert_a_moved_folder_grades_alike(tmp_path / "run")
 
 
-@each_recipe
+# One for each kind of state: none, γ, a prior, a VAE's draws, late weights, and two streams.
+@pytest.mark.parametrize(
+    "recipe", ["ce", "daw", "cap-wae-repaired", "vae-kl-as", "ldam-drw", "detach-daw-cap"]
+)
 def test_it_resumes_end_to_end_to_the_same_answers_and_reopens(recipe, quick, tmp_path):
     with pytest.raises(KeyboardInterrupt):
         quick(recipe, out=tmp_path / "run", on_epoch=stop_after_one)

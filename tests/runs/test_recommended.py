@@ -12,8 +12,7 @@ from scipy import special, stats
 
 import capkit
 from capkit.runs.config import configure
-from capkit.runs.frozen import FrozenEncoder
-from capkit.runs.stems import untrained_method
+from capkit.runs.stems import FrozenEncoder, untrained_method
 from capkit.zoo.encoders import Encoder
 
 UNTRAINED_DINO = dict(preset="laptop", weights="random", size=42)

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import torch
 
-from capkit.runs.config import Settings
 from capkit.runs.hardware import choose_precision
 from capkit.runs.inputs import as_pixels, augment, normalise
+from capkit.runs.settings import Settings
 from capkit.schedule import learning_rate
 
 

@@ -29,10 +29,10 @@ def test_the_run_folder(quick, tmp_path):
     run = quick("cap-wae", out=tmp_path, task="dme", precision="fp32")
     assert {path.name for path in tmp_path.glob("[!.]*")} == {
         "config.json", "history.csv", "scores.json", "predictions.csv", "split.csv",
-        "weights.safetensors", "familiar.safetensors", "trained_on.json",
+        "weights.safetensors", "familiar.safetensors", "seen.safetensors",
     }  # fmt: skip
     config = json.loads((tmp_path / "config.json").read_text())
-    assert config["format"] == 3 and config["settings"]["lambda_maoc"] == 0.05
+    assert config["format"] == 4 and config["settings"]["lambda_maoc"] == 0.05
     assert config["versions"]["torch"] and config["data"]["fingerprint"]
     terms = {"recon", "mmd", "maoc", "ce", "ag", "orm", "sigma_left", "sigma_right"}
     assert terms | {"weight_ce", "weight_ag", "weight_orm"} <= set(run.history)

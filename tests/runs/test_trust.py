@@ -16,8 +16,6 @@ from capkit.cli import app
 from capkit.clinic.doubts import UNFAMILIAR
 from capkit.zoo.encoders import Encoder
 
-pytestmark = pytest.mark.filterwarnings("ignore:Found no retina's edge")
-
 
 def marks(run, images):
     table = run.predict(images)
@@ -58,7 +56,7 @@ def run(quick):
 
 
 @pytest.mark.parametrize("stored_earlier", [False, True])
-def test_blank_dark_and_blurred_pictures_are_marked_and_graded(
+def test_blank_dark_and_blurred_pictures_are_marked_and_only_retinas_are_graded(
     run, spoilt, tmp_path, stored_earlier
 ):
     folder = shutil.copytree(run.folder, tmp_path / "run")
@@ -67,6 +65,7 @@ def test_blank_dark_and_blurred_pictures_are_marked_and_graded(
     table = capkit.open_run(folder).predict(spoilt)
     first = [warning.split(";")[0] for warning in table["warning"]]
     assert first == ["", "blank", "blank", "blank", "very dark", "badly blurred"]
+    assert table["dr"].isna().tolist()[:4] == [False, True, True, True]
     assert np.allclose(table.filter(like="dr_p").sum(axis=1), 1)
     assert table["warning"].str.contains(UNFAMILIAR).any() != stored_earlier
 
@@ -108,7 +107,7 @@ def test_enough_validation_eyes_stand_for_the_training_set(quick, knees, monkeyp
     monkeypatch.setattr(Encoder, "stages", counted)
     data = capkit.load("simulated", n=120)
     run = quick(data=data, size=96, validation_fraction=0.6, on_epoch=lambda _: graded.clear())
-    assert sum(graded) == len(run.predictions) + 8 + 3  # the noise, and trials of the encoder
+    assert sum(graded) == len(run.predictions) + 8  # the pictures of noise
     assert all(UNFAMILIAR in mark for mark in marks(run, knees.table["path"][:8]))
     assert marks(run, data.table["path"]).count("") >= 118
 
@@ -140,11 +139,9 @@ def test_an_unfinished_run_grades_with_a_warning(quick, spoilt, tmp_path):
     with pytest.raises(KeyboardInterrupt):
         quick(out=tmp_path, on_epoch=stop)
     run = capkit.open_run(tmp_path)
-    with pytest.warns(UserWarning, match="is unfinished"):
-        assert marks(run, spoilt[:1]) == ["the run is unfinished"]
+    assert marks(run, spoilt[:1]) == ["the run is unfinished"]
     quick(out=tmp_path)
-    with pytest.warns(UserWarning, match="is unfinished"):  # it still holds the early weights
-        assert marks(run, spoilt[:1]) == ["the run is unfinished"]
+    assert marks(run, spoilt[:1]) == ["the run is unfinished"]  # it still holds the early weights
     assert marks(capkit.open_run(tmp_path), spoilt[:1]) == [""]
 
 
@@ -154,9 +151,9 @@ def test_the_command_counts_the_marked_rows(run, spoilt, tmp_path):
     (tmp_path / "d.png").write_text("no picture")
     line = ["predict", run.folder, tmp_path, "--out", tmp_path / "o.csv"]
     said = CliRunner().invoke(app, list(map(str, line))).stdout.splitlines()[-1]
-    assert "Graded 3 of 4" in said and "2 with a warning" in said
+    assert "Graded 1 of 4" in said and "a warning on 2" in said
     rows = list(csv.DictReader((tmp_path / "o.csv").read_text("utf-8-sig").splitlines()))
-    assert [row["warning"][:5] for row in rows] == ["", "blank", "blank", ""] and rows[1]["dr"]
+    assert [row["warning"][:5] for row in rows] == ["", "blank", "blank", ""] and not rows[1]["dr"]
 
 
 @pytest.mark.real_data

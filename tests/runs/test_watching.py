@@ -1,6 +1,5 @@
 """`keep`, `watch` and `Run.evaluate`."""
 
-import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -14,7 +13,6 @@ from sklearn.metrics import accuracy_score, cohen_kappa_score
 
 import capkit
 from capkit.data.scales import MESSIDOR_GRADES, SEVEN_GRADES
-from capkit.zoo.recipes import RECIPES
 
 
 @pytest.fixture(scope="module")
@@ -54,8 +52,8 @@ def test_the_kept_epoch_is_the_one_that_was_watched(quick, eyes, keep, device, t
     def watch(snapshot):
         seen[snapshot.epoch] = snapshot.predictions("test")
 
-    # Validated on its training eyes with their grades reversed, the run gets worse as it learns.
-    backwards = eyes.table.query("split == 'train'").eval("dr = 4 - dr").assign(split="validation")
+    # Validated on eyes with their grades reversed, the run gets worse as it learns.
+    backwards = capkit.load(n=60, seed=8).table.eval("dr = 4 - dr").assign(split="validation")
     data = replace(eyes, table=pd.concat([eyes.table, backwards]))
     chosen = dict(data=data, keep=keep, epochs=8, out=tmp_path, device=device)
     with pytest.raises(KeyboardInterrupt):
@@ -87,22 +85,6 @@ def test_the_estimator_keeps_its_last_epoch_too():
     assert model.best_epoch_ == 8 != model.history_["val_qwk"].idxmax()
 
 
-@pytest.mark.filterwarnings("ignore:keep is a keyword")
-def test_a_methods_own_keep_and_watch_stay_its_own(quick, tmp_path):
-    class Dropping(RECIPES["ce"].method):
-        def __init__(self, setup, *, keep: float = 0.5, watch: int = 0):
-            super().__init__(setup)
-            self.given = keep, watch
-
-    assert quick(Dropping, keep=0.9, watch=3, out=tmp_path).method.given == (0.9, 3)
-    stored = json.loads((tmp_path / "config.json").read_text())
-    stored["settings"] |= stored.pop("method_settings")  # as earlier releases wrote it
-    (tmp_path / "config.json").write_text(json.dumps(stored))
-    (tmp_path / ".checksums.json").unlink()
-    assert capkit.open_run(tmp_path, method=Dropping).method.given == (0.9, 3)
-    assert quick(Dropping, keep=0.9, watch=3, out=tmp_path).finished
-
-
 def test_evaluate_scores_what_predict_says(quick, eyes, others):
     run = quick("joint")
     found, said = run.evaluate(others), run.predict(others.table["path"])
@@ -126,7 +108,7 @@ def test_evaluate_uses_the_coarser_of_two_scales(quick, others):
     expected = capkit.score(truth.clip(0, 3), merged)["auc_ovr"]
     assert run.evaluate(four).loc[("dr", "auc_ovr"), "value"] == pytest.approx(expected)
     backwards = {"dr": others.grade_names["dr"][::-1]}
-    with pytest.raises(ValueError, match="on the run's scale"):
+    with pytest.raises(ValueError, match="on one scale"):
         run.evaluate(replace(others, grade_names=backwards))
     with pytest.raises(ValueError, match="share no task"):
         run.evaluate(replace(others, grade_names={"dme": others.grade_names["dme"]}))

@@ -4,18 +4,17 @@ import pytest
 
 import capkit
 from capkit.runs.config import configure
-from capkit.studies import catalogue
-from capkit.studies.catalogue import STUDIES, TABLES, epoch_chosen_on_test, named_design
+from capkit.studies.catalogue import STUDIES, named_study
 from capkit.studies.plan import labelled
 from capkit.zoo.recipes import RECIPES
 
 
 def settings_of(name):
-    recipes = labelled(named_design(name, "paper", {}, {}).recipes, "recipes")
+    recipes = labelled(named_study(name, "paper", None, {})["recipes"], "recipes")
     return {label: configure(recipe, "paper", **own).settings for label, recipe, own in recipes}
 
 
-@pytest.mark.parametrize("name", TABLES)
+@pytest.mark.parametrize("name", [name for name in STUDIES if "table" in name])
 def test_the_rows_of_a_table_have_one_budget(name):
     budgets = {(s.epochs, s.batch_size, s.lr, s.clip, s.size) for s in settings_of(name).values()}
     encoders = {s.encoder for label, s in settings_of(name).items() if label != "vit"}
@@ -38,30 +37,14 @@ def test_a_table_names_the_data_that_it_lacks(tmp_path):
 
 
 def test_its_own_data_keep_their_protocol_and_the_callers_settings_win():
-    design = named_design("detach-table-1", "paper", {"data": [("messidor", {})]}, {})
-    assert labelled(design.data, "data") == [("messidor", "messidor", {"folds": 5})]
-    across = named_design("detach-table-3", "paper", {"data": "messidor"}, {})
-    assert labelled(across.data, "data")[0][2] == {"test": "idrid"}
-    assert named_design("cap-wae-table-2", "paper", {}, {"lr": 1}).recipes["focal"][1]["lr"] == 1
-
-
-def test_the_first_mistake_changes_only_what_chooses_the_epoch(eyes):
-    right, wrong = (
-        data.table.groupby("split")["path"].agg(list)
-        for data in epoch_chosen_on_test(eyes).values()
+    data = named_study("detach-table-1", "paper", [("messidor", {})], {})["data"]
+    assert data == {"messidor": ("messidor", {"folds": 5})}
+    (across,) = named_study("detach-table-3", "paper", "messidor", {})["data"].values()
+    assert across[1] == {"test": "idrid"}
+    assert (
+        named_study("cap-wae-table-2", "paper", None, {"lr": 1})["recipes"]["focal"][1]["lr"] == 1
     )
-    assert right["train"] == wrong["train"]
-    assert right["test"] == wrong["test"] == wrong["validation"] != right["validation"]
 
 
 def test_no_study_is_hidden_by_a_recipe_of_its_name():
     assert not STUDIES.keys() & RECIPES.keys()
-
-
-@pytest.mark.parametrize(
-    ("name", "data", "external"), [("mistakes", 7, 0), ("recommendation", 4, 0)]
-)
-def test_data_that_have_to_be_made_are_made_when_asked_for(name, data, external, eyes, monkeypatch):
-    monkeypatch.setattr(catalogue, "load", lambda source, **_: replace(eyes, name=source))
-    design = named_design(name, "laptop", {}, {})
-    assert len(labelled(design.data, "data")) == data and len(design.external) == external

@@ -60,7 +60,7 @@ def test_no_worker_outlives_a_study_that_is_terminated(tmp_path):
             time.sleep(0.2)
 
     try:
-        wait_until(lambda: len(list(tmp_path.glob("study/*/*/*/config.json"))) == 2, 240)
+        wait_until(lambda: len(list(tmp_path.glob("study/*/*/*/split.csv"))) == 2, 240)
         others = study.children(recursive=True)
         study.terminate()
         assert others

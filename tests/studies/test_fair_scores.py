@@ -10,7 +10,7 @@ import pytest
 
 import capkit
 from capkit.clinic import screening
-from capkit.studies.plan import dealt_again, fold_of
+from capkit.data.splits import dealt_again, with_test
 
 SMALL = {"preset": "smoke", "size": 32, "epochs": 1, "progress": False}
 NOISY = {"n": 40, "label_noise": 0.5}
@@ -39,9 +39,9 @@ def test_however_spoiled_eyes_are_dealt_the_tested_ones_are_true(eyes, seed):
     kind, rng = ["any", "slip", "low"][seed % 3], np.random.default_rng(seed)
     data = eyes.with_wrong_labels(rng.uniform(0.3, 0.9), kind, seed)
     abroad = capkit.load("simulated", n=20, seed=9, test=data)
-    joined = capkit.data.splits.across(data, capkit.load("simulated", n=20, seed=9))
-    folds = [dealt_again(fold_of(data, 3, k), 3, k, seed) for k in range(3)]
-    for made in (abroad, fold_of(joined, 3, seed % 3), *folds):
+    joined = capkit.data.merging.across(data, capkit.load("simulated", n=20, seed=9))
+    folds = [dealt_again(with_test(data, 0, 3, k), seed, 3, k) for k in range(3)]
+    for made in (abroad, with_test(joined, 0, 3, seed % 3), *folds):
         tested = made.table.query("split == 'test'")
         for task in data.tasks:
             assert tested[task].tolist() == truth_of(eyes, tested["path"], task)
@@ -51,7 +51,9 @@ def test_however_spoiled_eyes_are_dealt_the_tested_ones_are_true(eyes, seed):
 
 
 def test_a_grade_that_the_user_has_set_stands(eyes):
-    table = fold_of(replace(eyes, table=eyes.table.assign(dr=eyes.table["dr"] // 3)), 3, 0).table
+    table = with_test(
+        replace(eyes, table=eyes.table.assign(dr=eyes.table["dr"] // 3)), 0, 3, 0
+    ).table
     assert table["dr"].equals(table["true_dr"] // 3)
 
 
@@ -69,13 +71,13 @@ def test_merging_merges_the_true_grades(noisy):
     merged = capkit.load("simulated", merge=onto, **NOISY)
     for column in ("dr", "true_dr"):
         assert merged.table[column].tolist() == onto[noisy.table[column]].tolist()
-    tested = fold_of(merged, 2, 0).table.query("split == 'test'")
+    tested = with_test(merged, 0, 2, 0).table.query("split == 'test'")
     assert tested["dr"].tolist() == onto[truth_of(noisy, tested["path"])].tolist()
 
 
-def test_runs_on_other_photographs_are_compared_with_a_warning(quick, noisy):
+def test_runs_on_other_photographs_are_not_compared(quick, noisy):
     run, other = quick(epochs=1), quick(data=noisy, epochs=1)
-    with pytest.warns(UserWarning, match="differ in their test photographs"):
+    with pytest.raises(ValueError, match="differ in their test photographs"):
         capkit.compare({"one": run, "other": other})
     with warnings.catch_warnings(action="error"):
         capkit.compare([run, quick("joint", seed=1, epochs=1)])
@@ -103,7 +105,7 @@ def test_the_screening_explorers_shares_are_those_of_its_counts():
     ill = rng.random(97) < 0.4
     cases = pd.DataFrame({"referable": ill, "probability": (rng.random(97) + 0.5 * ill) / 1.5})
     scores, roc = screening.screening_scores(cases, 0.5, 0.1), screening.roc(cases)
-    found = screening.Screening(2, "photograph", 0.5, 0.1, scores, roc, cases)
+    found = screening.Screening(2, "photograph", 0.5, 0.1, scores, roc, cases, "2", 9)
     explorer = capkit.explorers.screening(found)
     for threshold in np.linspace(0.3, 0.7, 15):
         explorer._scene.draw(threshold=threshold, prevalence=0.01)

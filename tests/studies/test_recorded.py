@@ -52,7 +52,7 @@ def test_each_quoted_interval_is_a_recorded_one(title):
 def test_each_reported_row_is_in_its_study_and_in_the_docs():
     page = section("The papers' tables")
     for name, rows in recorded("reported").groupby("study"):
-        recipes = labelled(STUDIES[name].recipes, "recipes")
+        recipes = labelled(STUDIES[name][0], "recipes")
         assert set(rows["recipe"]) == {label for label, *_ in recipes}
         (line,) = (line for line in page.splitlines() if line.startswith(f"| `{name}`"))
         assert all(f"`{recipe}`" in line for _, recipe, _ in recipes)

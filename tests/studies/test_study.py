@@ -116,7 +116,7 @@ def test_a_failed_run_is_named_and_tried_again(study, trained, monkeypatch):
         (["ce", "cap-wea"], {}, "Unknown recipe 'cap-wea'. Did you mean 'cap-wae'"),
         ("cap-wae-table3", {}, "Did you mean 'cap-wae-table-3'"),
         (["ce", ("daw", {"gama_end": 0})], {}, "Unknown setting 'gama_end'"),
-        (["ce", "gcg"], {"frozen": True}, "gcg: Gcg attends to feature maps"),
+        (["ce", "gcg"], {"frozen": True}, "gcg attends to feature maps"),
         (["ce", "cap-wae"], {"task": "both"}, "cap-wae: CAP-WAE grades one task"),
         (["ce", "ce"], {}, "Two recipes are called 'ce'"),
         ([], {}, "at least one recipe"),
@@ -130,7 +130,7 @@ def test_a_failed_run_is_named_and_tried_again(study, trained, monkeypatch):
         ("ce", {"weights": "absent.safetensors"}, "or a file"),
         ("regression", {"spread": 0}, "spread must be at least"),
         ("ce", {"folds": 1}, "folds must be"),
-        ("ce", {"external": {"same": ("simulated", {"n": 60})}}, "training photograph"),
+        ("ce", {"external": {"same": ("simulated", {"n": 60})}}, "external photographs"),
     ],
 )
 def test_a_slip_is_refused_before_anything_trains(study, tmp_path, recipes, options, message):

@@ -18,8 +18,8 @@ from sklearn.metrics import calinski_harabasz_score, cohen_kappa_score, recall_s
 
 import capkit
 from capkit.course import recorded
+from capkit.data.splits import with_test
 from capkit.runs.config import configure
-from capkit.studies.plan import fold_of
 
 TINY = {"encoder": "tiny", "size": 32, "epochs": 5, "lr": 0.01, "precision": "fp32"}
 NARROW = TINY | {"latent_dim": 16, "decoder_width": 8}
@@ -44,7 +44,7 @@ def folder(tmp_path_factory):
 
     @cache
     def idrid(seed=0, fold=None):
-        return home if fold is None else fold_of(home, 2, fold, seed)
+        return home if fold is None else with_test(home, seed, 2, fold)
 
     folder = tmp_path_factory.mktemp("trained")
     with pytest.MonkeyPatch.context() as patch:

@@ -2,14 +2,15 @@
 
 import os
 import re
-import warnings
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
 from itertools import product
 from pathlib import Path
 
-from capkit.data.readers.pictures import PICTURES, SUFFIXES, USUAL, is_bare_dicom
+import pandas as pd
+
+from capkit.data.readers.pictures import PICTURES, SUFFIXES, USUAL, is_dicom, why_unread
 from capkit.data.readers.text import file_name, folded, plain, split_named, whole_number
 from capkit.utils.messages import some_of
 
@@ -19,6 +20,7 @@ SYSTEM_FOLDERS = (
     *("#snapshot", "~snapshot", "$recycle.bin", "recycler", "system volume information"),
     *("lost+found", "_vti_cnf"),
 )
+PUT_IT_THERE = "Put it there, correct the name, or delete the row."
 SAME_FORMAT = {".jpeg": ".jpg", ".tiff": ".tif", ".dicom": ".dcm"}
 # Pictures made from photographs, which often keep their names.
 DERIVED = re.compile(
@@ -30,22 +32,26 @@ DERIVED = re.compile(
 def photographs_in(folder: Path, suffixes: tuple[str, ...] = SUFFIXES) -> list[Path]:
     """Sorted. Links to folders are followed, since large data sets are often linked in."""
     found, seen = [], set()
-    for parent, folders, files in os.walk(folder, onerror=_warn_closed, followlinks=True):
+    for parent, folders, files in os.walk(folder, onerror=_refuse_closed, followlinks=True):
         if (real := os.path.realpath(parent)) in seen:
             folders.clear()
             continue
         seen.add(real)
         folders[:] = sorted(name for name in folders if not is_hidden(name))
         for name in files:
-            wanted = name.lower().endswith(suffixes) or is_bare_dicom(f"{parent}/{name}")
+            wanted = name.lower().endswith(suffixes) or is_dicom(f"{parent}/{name}")
             if wanted and not is_hidden(name):
                 found.append(Path(parent, name))
     return sorted(found)
 
 
-def _warn_closed(error: OSError) -> None:
+def _refuse_closed(error: OSError) -> None:
+    """Passing over it could lose a whole grade."""
     if isinstance(error, PermissionError):
-        warnings.warn(f"Could not look inside {error.filename}: {error.strerror}.", stacklevel=2)
+        raise PermissionError(
+            f"Cannot look inside {error.filename}. Get permission to read it, or name a folder of "
+            "photographs that does not hold it."
+        )
 
 
 def is_hidden(name: str) -> bool:
@@ -64,10 +70,29 @@ class Finder:
         self._stated: set[str] = set()
         self._chains: dict[str, tuple[str, ...]] = {}
 
-    def expect(self, names: Iterable[str]) -> None:
-        """Learn which folders a table states."""
-        parts = (re.split(r"[\\/]+", name) for name in names)
+    def locate(self, rows: pd.DataFrame, bound: str = "") -> pd.DataFrame:
+        """`rows` with the `path` of each `image`, and what is wrong with it.
+
+        A row with a `fault` cannot be used. One that is `absent` lacks only its file. If the rows
+        are `bound` to a split that has a folder, no file in another split's is taken.
+        """
+        parts = (re.split(r"[\\/]+", name) for name in rows["image"])
         self._stated |= {folded(part[-2]) for part in parts if len(part) > 1}
+        found = []
+        for row in rows.to_dict("records"):
+            name, fault, absent = row["image"], "", ""
+            try:
+                path = self._find(name, row.get("patient", ""), row.get("split", ""), bound)
+            except ValueError as error:
+                path, fault = None, str(error)
+            if path is None:
+                absent = f"no photograph {name!r}{self._searched(name)}. {PUT_IT_THERE}"
+                path = self.folder / ("" if os.path.dirname(name) else bound) / name
+            elif why := why_unread(path.name):
+                absent = f"{path.name!r} cannot be read. {why}."
+            found.append((str(path), fault, absent))
+        added = pd.DataFrame(found, rows.index, pd.Index(["path", "fault", "absent"]))
+        return rows.assign(**added)
 
     @cached_property
     def paths(self) -> list[Path]:
@@ -94,8 +119,16 @@ class Finder:
     def _has_originals(self) -> bool:
         return not all(map(self._is_derived, self.paths))
 
-    def searches_for(self, name: str) -> bool:
-        return self.moved or not os.path.isabs(name)
+    def _searches_for(self, name: str) -> bool:
+        return bool(name) and (self.moved or not os.path.isabs(name))
+
+    def _searched(self, name: str) -> str:
+        """For a message: where a name was looked for, and any file like it in another format."""
+        if not self._searches_for(name):
+            return ""
+        alike = self._index.get(("", _parted(file_name(name))[0]), [])[:1]
+        others = (f" ({str(path.relative_to(self.folder))!r} is another file)" for path in alike)
+        return f" in or below {self.folder}{''.join(others)}"
 
     def _folders_of(self, path: Path) -> tuple[str, ...]:
         parent = os.path.dirname(path)
@@ -106,20 +139,19 @@ class Finder:
     def _is_derived(self, path: Path, stated: Iterable[str] = ()) -> bool:
         return any(map(is_derived, set(self._folders_of(path)) - set(stated)))
 
-    def find(
-        self, name: str, patient: str = "", split: str = "", bound: bool = False
-    ) -> Path | None:
+    def _find(self, name: str, patient: str, split: str, bound: str) -> Path | None:
         """The one file that `name` means. A suffix or a folder that it states is binding.
 
-        Folders named after `patient` or `split` tell namesakes apart. If `bound`, and the split
-        has a folder, no file in another split's is taken.
+        Folders named after the row's `patient` or `split` tell namesakes apart.
         """
+        if not name:
+            raise ValueError("a row without an image name. Fill in the name, or delete the row.")
         written = name.replace("\\", "/")
         *folders, file = written.split("/")
         direct = self.folder / (os.path.expanduser(written) if self.as_given else written)
         if (folders or self.as_given) and os.path.isfile(direct):
             return Path(os.path.normpath(direct))
-        if not self.searches_for(name):
+        if not self._searches_for(name):
             return None
         stated = [folded(folder) for folder in folders if folder not in ("", ".")]
         # Folders from another machine are passed over, but those that are here must be right.
@@ -131,8 +163,8 @@ class Finder:
         if stated and stated[-1] not in needed:
             absolute = bool(re.match("[/~]|[A-Za-z]:", written))
             found = [path for path in found if self._was_moved(path, stated[-1], absolute)]
-        if split and (bound or len(found) > 1):
-            found = self._of_split(found, split_named(split), bound and not needed)
+        if bound or (split and len(found) > 1):
+            found = self._of_split(found, split_named(bound or split), bool(bound) and not needed)
         if len(found) > 1:
             found = self._likeliest(found, file)
         if len(found) > 1:
@@ -141,11 +173,6 @@ class Finder:
         if not found:
             return direct if os.path.isfile(direct) else None
         return None if self._is_derived(found[0], stated) and self._has_originals else found[0]
-
-    def namesake(self, name: str) -> Path | None:
-        """A file of that name in any folder and format, for a message."""
-        stem, _ = _parted(file_name(name))
-        return next(iter(self._index.get(("", stem), ())), None)
 
     def _within(self, folders: set[str], file: str) -> list[Path]:
         stem, suffix = _parted(file)

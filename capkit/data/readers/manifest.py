@@ -1,215 +1,146 @@
-"""The manifest that every reader makes: photographs on disk with their grades, and every fault."""
+"""Every source becomes one DataFrame of text, and `checked` turns that into graded photographs."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from capkit.data.readers.columns import split_in_cell
-from capkit.data.readers.files import Finder, unpacking_advice
-from capkit.data.readers.pictures import why_unread
-from capkit.data.readers.tables import Table
-from capkit.data.readers.text import folded, split_named, whole_number
-from capkit.data.scales import BROKEN, Scale, is_ungraded
+from capkit.data.readers.text import folded, patient_key, split_named
+from capkit.data.scales import BROKEN, Scale, is_ungraded, own_numbers, scale_of
 from capkit.utils.messages import some_of
 
-SCALE_KEYWORDS = {"dr": "grades", "dme": "dme_grades"}
-IS_BROKEN = "is a formula that failed or was never calculated. Mend it in a spreadsheet, and save."
+# For each task: its column among the rows, what a message calls it, and the keyword for its scale.
+TASKS = {"dr": ("grade", "grade", "grades"), "dme": ("dme", "DME grade", "dme_grades")}
+IS_BROKEN = "is a formula that failed or was never calculated. Fix it in a spreadsheet, and save."
 
-ScaleReader = Callable[[Sequence[str]], Scale]
-
-
-@dataclass
-class Entry:
-    """One row of a table, or one file in a grade's folder."""
-
-    place: str
-    name: str
-    where: Finder | Path  # where to look for `name`, or the file itself
-    grades: dict[str, str]
-    split: str | None = None
-    patient: str = ""
-    of_split: str = ""  # the split that its whole table is for, whose folder holds the file
+Row = dict[Any, Any]
 
 
 @dataclass
 class Manifest:
-    """What a reader found. `load` refuses one that has faults; `audit` reports them."""
+    """What a reader found. `load` refuses its faults and absent files, and `audit` lists them."""
 
     table: pd.DataFrame  # path and grades, and split and patient where they were given
     grade_names: dict[str, tuple[str, ...]]
     notes: list[str] = field(default_factory=list)
-    faults: list[str] = field(default_factory=list)
-    missing: dict[str, str] = field(default_factory=dict)  # a message for each absent path
-    left_out: dict[str, int] = field(default_factory=dict)  # rows without a grade, by task
+    faults: list[str] = field(default_factory=list)  # of rows that are not in the table
+    absent: list[str] = field(default_factory=list)  # of rows whose file is lost or unreadable
+    advice: str = ""  # the fix, if most files are absent
+    patients_guessed: bool = False
     folds: int | None = None  # where the papers cross-validate
-    unread: list[str] = field(default_factory=list)  # a message for each file in another format
-    written: dict[str, str] = field(default_factory=dict)  # each path as its row has it
-    advice: str = ""  # the fix, if most photographs are missing
-    unordered: bool = False  # the user gave no scale, so it was found from the grades
-
-    def scale_notes(self) -> list[str]:
-        notes = []
-        for task, names in self.grade_names.items():
-            levels = [name if name == str(g) else f"{g} = {name}" for g, name in enumerate(names)]
-            notes.append(f"Scale of {task}: {', '.join(levels)}.")
-        return notes
 
 
-def entries_of(table: Table, finder: Finder, split: str | None = None) -> list[Entry]:
-    finder.expect(row["image"] for row in table.rows.values())
-    entries = []
-    for place, row in table.rows.items():
-        grades = {"dr": row["grade"]}
-        if "dme" in row:
-            grades["dme"] = row["dme"]
-        stated = row.get("split", split)
-        if stated is not None and "split" in table.columns:
-            stated = split_in_cell(table.columns["split"], stated)
-        entries.append(Entry(place, row["image"], finder, grades, stated, row.get("patient", "")))
-    return entries
-
-
-def manifest_of(
-    entries: Sequence[Entry],
-    readers: Mapping[str, ScaleReader],
-    faults: Iterable[str] = (),
+def checked(
+    rows: pd.DataFrame,
+    orders: Mapping[str, Sequence[object] | None],
     ungraded: Sequence[object] = (),
 ) -> Manifest:
-    """Place each entry's grades on its task's scale, and find its photograph."""
-    scales, blanks = {}, {}
-    for task, reader in readers.items():
-        texts = [entry.grades[task] for entry in entries]
-        doubtful = {text for text in set(texts) if is_ungraded(text, ungraded)}
+    """Put each row's grades on their task's scale, which is in `orders` or else is found.
+
+    `rows` has the columns image, path and grade, and maybe dme, split, patient, and what
+    `Finder.locate` adds. Its index names each row for a message.
+    """
+    manifest, scales = Manifest(pd.DataFrame(), {}), {}
+    for task, order in orders.items():
+        texts = rows[TASKS[task][0]]
+        blanks = {text for text in set(texts) if is_ungraded(text, ungraded)}
         # On a scale that the user wrote out, even "-" or "unknown" may be a grade.
-        words = [text for text in doubtful if is_ungraded(text)]
-        blanks[task] = doubtful - reader(words).grades.keys()
-        scales[task] = reader([text for text in texts if text not in blanks[task]])
-    grade_names = {task: scale.names for task, scale in scales.items()}
-    manifest = Manifest(pd.DataFrame(columns=["path", *scales]), grade_names, faults=list(faults))
-
-    rows: dict[str, tuple[Entry, dict[str, object]]] = {}  # by path
-    left_out: dict[str, list[str]] = {task: [] for task in scales}
-    repeated = 0
-    for entry in entries:
-        if lacking := [task for task in scales if entry.grades[task] in blanks[task]]:
-            left_out[lacking[0]].append(entry.name)
-            continue
-        row, problems = _row(entry, scales)
-        try:
-            path = _path(entry, manifest)
-        except ValueError as error:
-            problems.append(str(error))
-        if not problems:
-            if path in rows:
-                repeated += 1
-                problems = _disagreements(entry, row, *rows[path])
-            else:
-                rows[path] = (entry, row)
-        manifest.faults += [f"{entry.place}: {problem}" for problem in problems]
-
-    if rows:
-        manifest.table = pd.DataFrame([{"path": path} | row for path, (_, row) in rows.items()])
-    manifest.written = {path: entry.name for path, (entry, _) in rows.items()}
-    if len(manifest.missing) > len(rows) / 2:
-        where = next(entry.where for entry in entries if isinstance(entry.where, Finder))
-        manifest.advice = unpacking_advice(where.folder)
-    if "patient" in manifest.table:
-        unnamed = int((manifest.table["patient"] == "").sum())
-        if unnamed == len(rows):
-            del manifest.table["patient"]
-        elif unnamed:
-            manifest.notes.append(
-                f"Photographs without a patient, each taken as one of its own: {unnamed}."
-            )
-    for task, names in left_out.items():
-        if names:
-            manifest.left_out[task] = len(names)
-            what = "ungraded" if task == "dr" else "without a DME grade"
+        blank = texts.isin(blanks - scale_of(filter(is_ungraded, blanks), order).places.keys())
+        scales[task] = scale_of(texts[~blank], order)
+        manifest.grade_names[task] = scales[task].names
+        if "" not in ungraded:
+            manifest.faults += _lost_grade(texts, scales[task])
+        if blank.any():
+            what = "ungraded" if task == "dr" else "without a DME grade (dme=False keeps them)"
+            names = rows.loc[blank.to_numpy(), "image"]
             manifest.notes.append(f"Rows left out as {what}: {len(names)} ({some_of(names)}).")
-    if repeated:
-        manifest.notes.append(f"Rows that repeat another, counted once: {repeated}.")
+        rows = rows[~blank.to_numpy()]
+
+    numbers = {task: own_numbers(scale.names) for task, scale in scales.items()}
+    kept: dict[str, Row] = {}  # by path
+    for place, row in zip(rows.index, rows.to_dict("records"), strict=True):
+        problems = list(_problems(row, scales))
+        if not problems:
+            clean = {"place": place, "image": row["image"], "path": row["path"]}
+            clean |= {"split": split_named(row["split"])} if "split" in row else {}
+            for task, scale in scales.items():
+                clean[task] = numbers[task][scale.places[row[TASKS[task][0]]]]
+            clean["patient"] = "" if is_ungraded(row.get("patient", "")) else row["patient"]
+            first = kept.setdefault(row["path"], clean)
+            problems = list(_disagreements(clean, first))
+            if row.get("absent") and first is clean:
+                manifest.absent.append(f"{place}: {row['absent']}")
+        manifest.faults += [f"{place}: {problem}" for problem in problems]
+    manifest.faults = list(dict.fromkeys(manifest.faults))  # once a folder, and not once a file
+
+    table = pd.DataFrame(kept.values(), columns=None if kept else ["path", "patient", *scales])
+    unnamed = int((table["patient"] == "").sum())
+    unused = ["place", "image", *(["patient"] if unnamed == len(table) else [])]
+    manifest.table = table.drop(columns=unused, errors="ignore")
+    if 0 < unnamed < len(table):
+        manifest.notes.append(f"Photographs without a patient, each taken as its own: {unnamed}.")
+    if len(kept) < len(rows) and not manifest.faults:
+        manifest.notes.append(f"Rows that repeat another, counted once: {len(rows) - len(kept)}.")
+    if len(manifest.absent) > len(kept) / 2:
+        manifest.advice = (
+            "Most of the photographs are not where the table says. Name their folder with "
+            "images=, or correct the folder or suffix in their names."
+        )
     return manifest
 
 
-def _disagreements(
-    entry: Entry, row: dict[str, object], first: Entry, first_row: dict[str, object]
-) -> list[str]:
-    """How two rows for one photograph differ."""
-    folders = {folded(os.path.dirname(one.name.replace("\\", "/"))) for one in (entry, first)}
-    if len({os.path.basename(folder) for folder in folders} - {"", "."}) > 1:
-        return [f"{entry.name!r} and {first.name!r} lead to one file. Put each in its folder."]
-    problems = []
-    for column in row:
-        if row[column] != first_row[column]:
-            what = "grade" if column == "dr" else column
-            problems.append(
-                f"{entry.name!r} has another {what} in {first.place}. Keep one of the two rows."
-            )
-    return problems
+def _lost_grade(texts: pd.Series, scale: Scale) -> list[str]:
+    """pandas reads the grade "None" as a missing value, which would lose every healthy eye."""
+    mildest = scale.names[0] if scale.places else "None"
+    is_a_word = not any(map(str.isdecimal, mildest))
+    if not (texts == "").any() or 0 in scale.places.values() or not is_a_word:
+        return []
+    return [
+        f"{texts.index[texts == ''][0]}, and {(texts == '').sum() - 1} more: the grade is empty, "
+        f"and no row has the mildest, {mildest!r}. pandas "
+        "reads the word None as empty, unless read_csv has keep_default_na=False. If these rows "
+        "are really ungraded, pass ungraded=['']."
+    ]
 
 
-def _row(entry: Entry, scales: Mapping[str, Scale]) -> tuple[dict[str, object], list[str]]:
-    row: dict[str, object] = {}
-    problems = []
-    if entry.split is not None:
-        row["split"] = split_named(entry.split)
-        if row["split"] is None:
-            problems.append(
-                f"the split {entry.split!r} is not train, validation or test. "
-                "Correct it, or pass split=False to have a split made."
-            )
+def _problems(row: Row, scales: Mapping[str, Scale]) -> Iterator[str]:
+    if "split" in row and not split_named(row["split"]):
+        yield (
+            f"the split {row['split']!r} is not train, validation or test. "
+            "Correct it, or pass split=False to have a split made."
+        )
     for task, scale in scales.items():
-        text = entry.grades[task]
-        row[task] = scale.grades.get(text)
-        if row[task] is None:
-            what = "grade" if task == "dr" else "DME grade"
-            if BROKEN.fullmatch(text):
-                problems.append(f"the {what} {text!r} {IS_BROKEN}")
-                continue
-            if scale.grades:
-                why = f"is not on the scale {some_of(scale.names)}"
-            else:
-                why = "has no known order"
-            problems.append(
-                f"the {what} {text!r} {why}. "
-                f"Correct it, list all grades in {SCALE_KEYWORDS[task]}=, mildest first, "
+        column, what, keyword = TASKS[task]
+        if BROKEN.fullmatch(row[column]):
+            yield f"the {what} {row[column]!r} {IS_BROKEN}"
+        elif row[column] not in scale.places:
+            why = f"is not on the scale {some_of(scale.names)}"
+            yield (
+                f"the {what} {row[column]!r} {why if scale.places else 'has no known order'}. "
+                f"Correct it, list all grades in {keyword}=, mildest first, "
                 "or list it in ungraded=."
             )
-    if BROKEN.fullmatch(entry.patient):
-        problems.append(f"the patient {entry.patient!r} {IS_BROKEN}")
-    # "P7" and "p7" are one patient, and so are "007" and "7".
-    number = whole_number(entry.patient)
-    patient = folded(entry.patient) if number is None else str(number)
-    row["patient"] = "" if is_ungraded(patient) else patient
-    return row, problems
+    if BROKEN.fullmatch(row.get("patient", "")):
+        yield f"the patient {row['patient']!r} {IS_BROKEN}"
+    if row.get("fault"):
+        yield row["fault"]
 
 
-def _path(entry: Entry, manifest: Manifest) -> str:
-    """The entry's photograph, or where it should have been."""
-    finder = entry.where
-    if isinstance(finder, Path):
-        found: Path | None = finder
-    elif not entry.name:
-        raise ValueError("a grade without an image name. Fill in the name, or delete the row.")
-    else:
-        split = entry.of_split or entry.split or ""
-        found = finder.find(entry.name, entry.patient, split, bound=bool(entry.of_split))
-    if found:
-        if why := why_unread(found.name):
-            manifest.unread.append(f"{entry.place}: {found.name!r} cannot be read. {why}.")
-        return str(found)
-    assert isinstance(finder, Finder)
-    split_folder = "" if os.path.dirname(entry.name) else entry.of_split  # splits reuse names
-    path, searched = str(finder.folder / split_folder / entry.name), ""
-    if finder.searches_for(entry.name):
-        searched = f" in or below {finder.folder}"
-        if namesake := finder.namesake(entry.name):
-            searched += f" ({str(namesake.relative_to(finder.folder))!r} is another file)"
-    manifest.missing[path] = (
-        f"{entry.place}: no photograph {entry.name!r}{searched}. "
-        "Put it there, correct the name, or delete the row."
-    )
-    return path
+def _disagreements(row: Row, first: Row) -> Iterator[str]:
+    """How a row differs from the first one for the same file."""
+    if row is first:
+        return
+    names = [one["image"].replace("\\", "/") for one in (row, first)]
+    if len({folded(os.path.basename(os.path.dirname(name))) for name in names} - {"", "."}) > 1:
+        yield f"{row['image']!r} and {first['image']!r} lead to one file. Put each in its folder."
+        return
+    for column, what in {
+        "split": "split",
+        "dr": "grade",
+        "dme": "DME grade",
+        "patient": "patient",
+    }.items():
+        if patient_key(row.get(column)) != patient_key(first.get(column)):
+            yield f"{row['image']!r} has another {what} in {first['place']}. Keep one of the rows."

@@ -6,21 +6,21 @@ from pathlib import Path
 from zipfile import BadZipFile
 
 import numpy as np
+import pandas as pd
 from numpy.lib.npyio import NpzFile
 from PIL import Image
 
-from capkit.data.readers.manifest import Entry
 from capkit.data.readers.text import cell_text, split_within
 from capkit.utils.messages import memory_advice
-from capkit.utils.storage import cache_folder, replacing
+from capkit.utils.storage import cache_folder, write_picture
 
 
-def entries_in(path: Path, splits: bool) -> list[Entry]:
-    """An entry for each picture, which is written to the cache as a PNG file."""
+def rows_in(path: Path) -> pd.DataFrame:
+    """A row for each picture, which is written to the cache as a PNG file."""
     arrays = _read(path)
-    with path.open("rb") as file:
-        folder = cache_folder(f"arrays/{hashlib.file_digest(file, 'sha256').hexdigest()[:32]}")
-    entries = []
+    with path.open("rb") as whole:
+        folder = cache_folder(f"arrays/{hashlib.file_digest(whole, 'sha256').hexdigest()[:32]}")
+    rows = {}
     for key, (images, labels) in arrays.items():
         grey_or_colour = images.ndim == 3 or (images.ndim == 4 and images.shape[3] in (1, 3))
         if images.dtype != np.uint8 or not grey_or_colour or 0 in images.shape[1:]:
@@ -33,15 +33,16 @@ def entries_in(path: Path, splits: bool) -> list[Entry]:
                 f"{path}: {key} has {len(images)} pictures, and labels of shape {labels.shape}. "
                 "Save one grade for each picture."
             )
-        split = split_within(key) if splits else None
+        split = {"split": split_within(key)} if split_within(key) else {}
         for number, (image, label) in enumerate(zip(images, labels.ravel(), strict=True)):
-            picture = folder / f"{list(arrays).index(key)}-{number:06d}.png"
-            if not picture.exists():
-                with replacing(picture) as draft:
-                    Image.fromarray(image[..., 0] if image.shape[2:] == (1,) else image).save(draft)
-            place, grades = f"{path}, {key}[{number}]", {"dr": cell_text(label)}
-            entries.append(Entry(place, f"{key}[{number}]", picture, grades, split))
-    return entries
+            name, file = f"{key}[{number}]", folder / f"{list(arrays).index(key)}-{number:06d}.png"
+            if not file.exists():
+                write_picture(
+                    file, Image.fromarray(image[..., 0] if 1 in image.shape[2:] else image)
+                )
+            row = {"image": name, "path": str(file), "grade": cell_text(label)}
+            rows[f"{path}, {name}"] = row | split
+    return pd.DataFrame.from_dict(rows, "index")
 
 
 def _read(path: Path) -> dict[str, tuple[np.ndarray, np.ndarray]]:

@@ -1,13 +1,17 @@
-"""What the photographs' paths state, where no column does: their split, and their patient."""
+"""The split and the patients that paths and DICOM tags state, where no column does."""
 
 import os
 import re
 from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
+from importlib.util import find_spec
 from itertools import takewhile
 
+import pandas as pd
+
 from capkit.data.readers.manifest import Manifest
+from capkit.data.readers.pictures import is_dicom
 from capkit.data.readers.text import folded, plain, split_named, split_within
 
 EYES = {
@@ -18,33 +22,34 @@ BY_CHANCE = ("l", "le", "r", "re")  # any name may hold one of these
 MOST_OF_A_PATIENT = 50
 
 
-def add_split(manifest: Manifest) -> None:
-    """Keep a split such as train/1.jpg and test/2.jpg, as the files lie or as the rows have it."""
-    paths = manifest.table["path"].tolist()
-    present = [path for path in paths if path not in manifest.missing]
-    within = lru_cache(maxsize=None)(split_within)
+def with_split(rows: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
+    """Keep a split such as train/1.jpg and test/2.jpg, as the rows have it or as the files lie."""
+    present = [
+        p
+        for p, absent in zip(rows["path"], rows.get("absent", rows["path"] == ""), strict=True)
+        if not absent
+    ]
+    within, named = (lru_cache(maxsize=None)(find) for find in (split_within, split_named))
     on_disk = _below_common(present)
-    as_written = _below_common([manifest.written[path] for path in paths])
-    for keys, places in (
-        (paths, [parts[:-1] for parts in as_written]),
+    for paths, places in (
+        (list(rows["path"]), [parts[:-1] for parts in _below_common(list(rows["image"]))]),
         (present, [parts[:-1] for parts in on_disk]),
         (present, [parts[-1:] for parts in on_disk]),  # train_001.jpg
     ):
         splits = [next(filter(None, map(within, parts[::-1])), None) for parts in places]
         if None not in splits and "train" in splits and len(set(splits)) > 1:
-            given = dict(zip(keys, splits, strict=True))
-            manifest.table.insert(1, "split", [given.get(path, "train") for path in paths])
-            manifest.notes.append("The split is the one in the paths. split=False has one made.")
-            return
+            notes.append("The split is the one in the paths. split=False has one made.")
+            given = dict(zip(paths, splits, strict=True))
+            return rows.assign(split=[given.get(path, "train") for path in rows["path"]])
 
-    named = lru_cache(maxsize=None)(split_named)
     stated = [set(filter(None, map(named, parts[:-1]))) for parts in on_disk]
     if {"test"} in stated and set() in stated:
         tested, other = (present[stated.index(splits)] for splits in ({"test"}, set()))
-        manifest.faults.append(
+        raise ValueError(
             f"Some photographs are in a test folder, as {tested}, and {stated.count(set())} in no "
             f"split's, as {other}. Add a split column, or pass split=False to have a split made."
         )
+    return rows
 
 
 def _below_common(paths: Sequence[str]) -> list[list[str]]:
@@ -56,19 +61,42 @@ def _below_common(paths: Sequence[str]) -> list[list[str]]:
 
 
 def add_patients(manifest: Manifest) -> None:
-    """Take 10_left.jpg and 10_right.jpg for one patient's."""
-    paths = _below_common(manifest.table["path"].tolist())
-    patients = _by_word(paths) or _by_eyes(paths)
-    if not patients:
+    """Take DICOM's PatientID, or else take 10_left.jpg and 10_right.jpg for one patient's."""
+    files = manifest.table["path"].tolist()
+    paths = _below_common(files)
+    if patients := _by_tag(files):
+        source = "DICOM's PatientID"
+    elif guessed := _by_word(paths) or _by_eyes(paths):
+        source, manifest.patients_guessed = "the paths", True
+        a_path = dict(zip(guessed, paths, strict=True))
+        spelt = {who: _as_typed(who, "/".join(parts)) for who, parts in a_path.items()}
+        patients = [spelt[who] for who in guessed]
+    else:
         manifest.notes.append("No patients are known. If a column has them, name it with patient=.")
         return
     manifest.table["patient"] = patients
     first = next(at for at, patient in enumerate(patients) if patient)
     unnamed = f" Photographs that name none: {patients.count('')}." if "" in patients else ""
     manifest.notes.append(
-        f"Patients are read from the paths, as {patients[first]!r} from {'/'.join(paths[first])}. "
+        f"Patients are read from {source}, as {patients[first]!r} for {'/'.join(paths[first])}. "
         f"patient= names a column instead, and patient=False none.{unnamed}"
     )
+
+
+def _by_tag(files: list[str]) -> list[str]:
+    """None if the files have one PatientID between them, as anonymised ones may."""
+    if not find_spec("pydicom") or not any(map(is_dicom, files)):
+        return []
+    from capkit.data.readers.dicom import patient_of
+
+    patients = [patient_of(path) if is_dicom(path) else "" for path in files]
+    return patients if len(set(patients) - {""}) > 1 else []
+
+
+def _as_typed(patient: str, path: str) -> str:
+    """The patient "p 10" is spelt "P10" in the path P10-OD.jpg."""
+    found = re.search(r"[\W_]*".join(map(re.escape, patient.split())), path, re.IGNORECASE)
+    return found[0] if found else patient
 
 
 def _by_word(paths: list[list[str]]) -> list[str]:

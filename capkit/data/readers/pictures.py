@@ -6,9 +6,11 @@ from importlib.util import find_spec
 from typing import Any, BinaryIO
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 from PIL.TiffImagePlugin import TiffImageFile
+
+from capkit.data.readers.depth import ROUNDING, Depth, is_rescaled
 
 Picture = str | os.PathLike | bytes | Image.Image | ArrayLike
 
@@ -23,33 +25,25 @@ READ = "JPEG, PNG, TIFF, BMP, WebP or DICOM"
 NEEDS_EXTRA = 'DICOM needs pydicom, which is an extra: pip install "capkit[dicom]"'
 
 MOST_PIXELS = 80_000_000  # IDRiD's camera gives 12 million
-WHITES = tuple(2**bits - 1 for bits in (1, 8, 10, 12, 14, 16, 24, 32))
-DIMMEST_RETINA = 16  # of 255
 CHANNELS = (1, 3, 4)  # grey, RGB and RGBA
-ROUNDING = 1e-3  # how far arithmetic on floats may carry them past black or white
-# Marks, in `Image.info`, a picture that an earlier capkit read otherwise.
-REVISED = "capkit revised"
-
-PNG_START = b"\x89PNG"
 TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 
-def read_picture(source: Picture, enough: int) -> tuple[Image.Image, bool]:
-    """An RGB copy, and whether it is `REVISED`. A JPEG may be reduced to `enough` pixels a side."""
+def read_picture(source: Picture, enough: int, depth: Depth) -> Image.Image:
+    """An RGB copy. A JPEG may be reduced to `enough` pixels a side."""
     if isinstance(source, str | os.PathLike | bytes):
-        picture = _from_file(source, enough)
+        picture = _from_file(source, enough, depth)
+    elif isinstance(source, Image.Image):
+        picture = _from_image(source, depth)
     else:
-        picture = _from_image(source) if isinstance(source, Image.Image) else _from_array(source)
-    revised = bool(picture.info.get(REVISED))
-    if picture.mode.startswith(("I", "F")):  # Pillow would clip deep grey to white
-        picture = _from_deep(np.asarray(picture))
+        picture = _from_array(source, depth)
     if picture.has_transparency_data:
         black = Image.new("RGBA", picture.size, "black")
         picture = Image.alpha_composite(black, picture.convert("RGBA"))
-    return picture.convert("RGB"), revised
+    return picture.convert("RGB")
 
 
-def _from_file(source: str | os.PathLike | bytes, enough: int) -> Image.Image:
+def _from_file(source: str | os.PathLike | bytes, enough: int, depth: Depth) -> Image.Image:
     """The format is told from the contents."""
     path = "in memory" if isinstance(source, bytes) else source
     try:
@@ -58,10 +52,12 @@ def _from_file(source: str | os.PathLike | bytes, enough: int) -> Image.Image:
             head = stream.read(132)
             stream.seek(0)
             if head[128:] == b"DICM":
-                return _dicom(stream)
+                return _dicom(stream, depth)
             if head.startswith(TIFF_STARTS):
-                return _tiff(stream)
-            return _pillow(stream, enough, _is_deep_colour_png(head))
+                return _tiff(stream, depth)
+            if head.startswith(b"\x89PNG") and head[24:25] == b"\x10":  # 16 bits
+                return _deep_png(stream, depth)
+            return _pillow(stream, enough)
     except MemoryError:
         raise
     except Exception as error:  # each decoder meets a damaged file with errors of its own
@@ -81,73 +77,14 @@ def why_unread(name: str) -> str:
     return NEEDS_EXTRA if suffix in DICOM and not find_spec("pydicom") else ""
 
 
-def is_bare_dicom(path: str) -> bool:
-    """Cameras export DICOM files with no suffix, such as IM000001 or 1.2.840.7."""
-    name = os.path.basename(path)
-    if os.path.splitext(name)[1].strip(".0123456789") or name.upper() == "DICOMDIR":
+def is_dicom(path: str) -> bool:
+    """Cameras also export DICOM files with no suffix, such as IM000001 or 1.2.840.7."""
+    name, suffix = os.path.basename(path), os.path.splitext(path)[1].lower()
+    may_be = suffix in DICOM or not (suffix.strip(".0123456789") or name.upper() == "DICOMDIR")
+    if not (may_be and os.path.isfile(path) and os.access(path, os.R_OK)):
         return False
-    return os.path.isfile(path) and os.access(path, os.R_OK) and _head(path)[128:] == b"DICM"
-
-
-def may_be_revised(path: str) -> bool:
-    """Whether an earlier capkit's cache entry may be wrong."""
-    if path.lower().endswith(".png"):
-        return _is_deep_colour_png(_head(path))
-    return path.lower().endswith((".tif", ".tiff", *DICOM)) or is_bare_dicom(path)
-
-
-def _to_eight_bits(values: np.ndarray, white: float | None = None) -> NDArray[np.uint8]:
-    """(H, W) or (H, W, 3). Sensors fill 10 to 14 of 16 bits, and few files say how many."""
-    values = np.nan_to_num(values, posinf=0, neginf=0)
-    low, high = float(values.min()), float(values.max())
-    if low < -0.01 * high or _is_rescaled(values, high):
-        raise ValueError(
-            f"its values run from {low:g} to {high:g}, so black and white are not known. "
-            "Save it with 8 bits"
-        )
-    white = white or _white(values, high)
-    if white == 2**16 - 1 and values.ndim == 3 and values.dtype.kind in "ui":
-        return (values.clip(0) >> 8).astype(np.uint8)  # as Pillow reads 16-bit colour
-    return (values.astype(np.float32) * (255 / white)).round().clip(0, 255).astype(np.uint8)
-
-
-def _is_rescaled(values: np.ndarray, high: float) -> bool:
-    """Fractions a little above 1, which would be black on a scale of 255."""
-    return 1 + ROUNDING < high < DIMMEST_RETINA and bool((values != values.round()).any())
-
-
-def _white(values: np.ndarray, high: float) -> float:
-    """That of the fewest usual bits that hold the brightest value."""
-    if values.dtype.kind == "f":
-        return next((white for white in WHITES if white + ROUNDING >= high), high)
-    if 255 < high < 2**14 and not ((values % 257).any() and (values % 256).any()):
-        return 2**16 - 1  # a dark picture of 8 bits, stretched to 16
-    whites = WHITES[1:] if values.ndim == 3 else WHITES
-    return min(next((white for white in whites if white >= high), high), np.iinfo(values.dtype).max)
-
-
-def _from_deep(values: np.ndarray, white: float | None = None) -> Image.Image:
-    """Grey or RGB, channels last, perhaps with alpha, which has a scale of its own."""
-    values = np.atleast_3d(values)
-    colour = values.shape[2] >= 3
-    light, alpha = (
-        (values[..., :3], values[..., 3:]) if colour else (values[..., 0], values[..., 1:])
-    )
-    picture = Image.fromarray(_to_eight_bits(light, white))
-    if alpha.size:
-        picture.putalpha(Image.fromarray(_to_eight_bits(alpha[..., 0])))
-    full_range = values.dtype == np.uint16 and light.max() >= 2**14
-    picture.info[REVISED] = colour and not full_range
-    return picture
-
-
-def _head(path: str | os.PathLike) -> bytes:
     with open(path, "rb") as file:
-        return file.read(132)
-
-
-def _is_deep_colour_png(head: bytes) -> bool:
-    return head.startswith(PNG_START) and head[24:25] == b"\x10" and head[25:26] != b"\0"
+        return file.read(132)[128:] == b"DICM"
 
 
 def _check_size(height: int, width: int) -> None:
@@ -160,21 +97,27 @@ def _upright(picture: Image.Image, orientation: int) -> Image.Image:
     return ImageOps.exif_transpose(picture)
 
 
-def _pillow(stream: BinaryIO, enough: int, deep_png: bool = False) -> Image.Image:
+def _pillow(stream: BinaryIO, enough: int) -> Image.Image:
     with Image.open(stream, formats=PILLOW_FORMATS) as file:
         _check_size(file.height, file.width)
         _check_one(getattr(file, "n_frames", 1) if file.format in ("PNG", "WEBP") else 1)
-        if deep_png:  # of which Pillow would keep the upper 8 bits
-            import imagecodecs
-
-            stream.seek(0)
-            picture = _from_deep(imagecodecs.png_decode(stream.read()))
-            return _upright(picture, file.getexif().get(ExifTags.Base.Orientation, 1))
         file.draft("RGB", (enough, enough))  # a JPEG decodes several times faster when reduced
         return ImageOps.exif_transpose(file)
 
 
-def _tiff(stream: BinaryIO) -> Image.Image:
+def _deep_png(stream: BinaryIO, depth: Depth) -> Image.Image:
+    """Pillow would keep only the upper 8 bits."""
+    import imagecodecs
+
+    with Image.open(stream) as file:
+        _check_size(file.height, file.width)
+        _check_one(getattr(file, "n_frames", 1))
+        orientation = file.getexif().get(ExifTags.Base.Orientation, 1)
+        stream.seek(0)
+        return _upright(depth.picture(imagecodecs.png_decode(stream.read())), orientation)
+
+
+def _tiff(stream: BinaryIO, depth: Depth) -> Image.Image:
     import tifffile
 
     with tifffile.TiffFile(stream) as file:
@@ -185,39 +128,28 @@ def _tiff(stream: BinaryIO) -> Image.Image:
         page = pages[areas.index(max(areas))]  # the others are previews
         _check_one(areas.count(max(areas)) * page.imagedepth)
         _check_size(page.imagelength, page.imagewidth)
-        depth, orientation = np.max(page.bitspersample), int(page.tags.valueof("Orientation", 1))
-        if page is pages[0] and depth <= 8 and page.sampleformat == tifffile.SAMPLEFORMAT.UINT:
-            picture = _pillow(stream, 0)
-            # These are the files that Pillow would map.
-            mapped = page.compression == len(page.dataoffsets) == 1 and page.samplesperpixel != 3
-            picture.info[REVISED] = mapped and orientation > 4 and picture.width != picture.height
-            return picture
+        bits = int(np.max(page.bitspersample))
+        if page is pages[0] and bits <= 8 and page.sampleformat == tifffile.SAMPLEFORMAT.UINT:
+            return _pillow(stream, 0)
 
         kind = tifffile.PHOTOMETRIC(page.photometric).name
         channels = {"MINISBLACK": 1, "MINISWHITE": 1, "RGB": 3}.get(kind, 0)
         has_alpha = any(page.extrasamples[:1])
         if not channels or page.samplesperpixel not in (channels, channels + 1):
             raise ValueError(
-                f"it is a {depth}-bit {kind} TIFF of {page.samplesperpixel} channels. "
+                f"it is a {bits}-bit {kind} TIFF of {page.samplesperpixel} channels. "
                 "Save it as grey or RGB"
             )
         values = np.atleast_3d(page.asarray())
         if page.axes.startswith("S"):  # one plane after another
             values = np.moveaxis(values, 0, -1)
-        white = None
-        if values.dtype.kind == "u":
-            # 16 bits and a maximum of 65,535 are what writers put when they do not know.
-            stated = min(
-                2 ** int(depth) - 1, np.max(page.tags.valueof("MaxSampleValue", 2**64 - 1))
-            )
-            if values[..., :channels].max() <= stated < 2**16 - 1:
-                white = float(stated)
-        picture = _from_deep(values[..., : channels + has_alpha], white)
+        # 16 bits and a maximum of 65,535 are what writers put when they do not know.
+        stated = min(2**bits - 1, np.max(page.tags.valueof("MaxSampleValue", 2**64 - 1)))
+        is_known = values.dtype.kind == "u" and values[..., :channels].max() <= stated < 2**16 - 1
+        picture = depth.picture(values[..., : channels + has_alpha], int(stated) if is_known else 0)
         if kind == "MINISWHITE":
             picture = ImageOps.invert(picture.convert("L"))
-        if white or kind == "MINISWHITE" or page is not pages[0] or page.axes.startswith("S"):
-            picture.info[REVISED] = True
-        return _upright(picture, orientation)
+        return _upright(picture, int(page.tags.valueof("Orientation", 1)))
 
 
 def _check_one(pictures: int) -> None:
@@ -225,7 +157,7 @@ def _check_one(pictures: int) -> None:
         raise ValueError(f"it holds {pictures} pictures. Save the one to grade by itself")
 
 
-def _dicom(stream: BinaryIO) -> Image.Image:
+def _dicom(stream: BinaryIO, depth: Depth) -> Image.Image:
     if not find_spec("pydicom"):
         raise ValueError(NEEDS_EXTRA)
     import pydicom
@@ -237,16 +169,14 @@ def _dicom(stream: BinaryIO) -> Image.Image:
         raise ValueError("it is a DICOM file without a picture")
     _check_one(int(file.get("NumberOfFrames") or 1))
     _check_size(file.Rows, file.Columns)
-    picture, revised = displayed(file, _from_deep)
-    picture.info[REVISED] = revised or picture.info[REVISED]
-    return picture
+    return displayed(file, depth)
 
 
-def _from_image(image: Image.Image) -> Image.Image:
+def _from_image(image: Image.Image, depth: Depth) -> Image.Image:
     _check_in_memory("image", image.height, image.width)
     unread = isinstance(image, TiffImageFile) and image.tile and image.filename
     if unread and image.getexif().get(ExifTags.Base.Orientation, 1) > 4:
-        return _from_file(unread, 0)  # lest Pillow scramble it
+        return _from_file(unread, 0, depth)  # lest Pillow scramble it
     try:
         picture = ImageOps.exif_transpose(image)
     except (AssertionError, AttributeError) as error:  # how Pillow meets a closed file
@@ -254,10 +184,10 @@ def _from_image(image: Image.Image) -> Image.Image:
     except (OSError, ValueError, SyntaxError) as error:
         raise ValueError(f"Cannot read the image: {error}.") from error
     # These may hold any number, as an array may.
-    return _from_array(np.asarray(picture)) if picture.mode in ("F", "I") else picture
+    return _from_array(np.asarray(picture), depth) if picture.mode[0] in "FI" else picture
 
 
-def _from_array(source: Any) -> Image.Image:
+def _from_array(source: Any, depth: Depth) -> Image.Image:
     if hasattr(source, "detach"):  # a tensor may be on a GPU, or carry a gradient
         source = source.detach().cpu()
         if source.is_floating_point():
@@ -275,7 +205,7 @@ def _from_array(source: Any) -> Image.Image:
     _check_in_memory("array", *values.shape[:2])
     if values.dtype.kind in "bf":
         return _from_floats(values.astype(np.float32) if values.dtype.kind == "b" else values)
-    return _from_integers(values)
+    return _from_integers(values, depth)
 
 
 def _channels_last(values: np.ndarray) -> np.ndarray:
@@ -304,21 +234,22 @@ def _from_floats(values: np.ndarray) -> Image.Image:
         raise ValueError("Cannot read the array: it has NaN or infinite values.")
     low, high = float(values.min()), float(values.max())
     white = 1 if high <= 1 + ROUNDING else 255
-    if low < -ROUNDING or high > white + ROUNDING or _is_rescaled(values, high):
+    if low < -ROUNDING or high > white + ROUNDING or is_rescaled(values):
         raise ValueError(
             f"Cannot read the array: its values run from {low:g} to {high:g}, and floats must run "
             "from 0 to 1 or from 0 to 255. Pass the photograph as it was before normalising."
         )
-    return Image.fromarray(_to_eight_bits(values.clip(0), white))
+    return Image.fromarray((values.astype("f4") * (255 / white)).round().clip(0, 255).astype("u1"))
 
 
-def _from_integers(values: np.ndarray) -> Image.Image:
+def _from_integers(values: np.ndarray, depth: Depth) -> Image.Image:
     low, high = int(values.min()), int(values.max())
     if low < 0 or high >= 2**16:
         raise ValueError(
             f"Cannot read the array: its values run from {low} to {high}, and whole numbers must "
             "run from 0 to 255, or to 65535 for 16 bits."
         )
-    if high > 255 or (values.ndim == 2 and values.dtype.itemsize > 1):
-        return _from_deep(values.astype(np.uint16))
-    return Image.fromarray(values.astype(np.uint8))
+    if high > 255 or values.dtype.itemsize == 2:
+        return depth.picture(values.astype(np.uint16))
+    is_mask = values.ndim == 2 and high == 1 and values.dtype.itemsize > 1
+    return Image.fromarray(values.astype(np.uint8) * np.uint8(255 if is_mask else 1))

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
-from capkit.data.readers.files import Finder, is_hidden, photographs_in
-from capkit.data.readers.manifest import Entry, Manifest, ScaleReader, entries_of, manifest_of
+import pandas as pd
+
+from capkit.data.readers.files import Finder, is_hidden, photographs_in, unpacking_advice
+from capkit.data.readers.manifest import Manifest, checked
 from capkit.data.readers.tables import read_table
 from capkit.data.readers.text import file_stem
 from capkit.data.scales import (
@@ -15,8 +16,8 @@ from capkit.data.scales import (
     MESSIDOR_GRADES,
     REFERABLE_DME,
     SEVEN_GRADES,
-    numbered_scale,
 )
+from capkit.utils.messages import check_number
 
 IDRID_COLUMNS = {
     "image": "Image name",
@@ -90,100 +91,95 @@ class Published:
             return file.readline(100).strip() == self.signature
 
 
-def _numbered(**scales: Sequence[str]) -> dict[str, ScaleReader]:
-    return {task: partial(numbered_scale, names=names) for task, names in scales.items()}
+def _checked(parts: Sequence[pd.DataFrame], **scales: tuple[str, ...]) -> Manifest:
+    """The publishers write their grades as 0, 1, 2, …"""
+    manifest = checked(pd.concat(parts), {task: range(len(each)) for task, each in scales.items()})
+    manifest.grade_names = scales
+    return manifest
 
 
 def _read_idrid(root: Path) -> Manifest:
     """IDRiD's disease-grading part."""
-    entries, faults = [], []
+    parts = []
     for split, (images, labels) in IDRID_PARTS.items():  # the two splits reuse file names
-        table = read_table(root / "2. Groundtruths" / labels, IDRID_COLUMNS)
-        entries += entries_of(table, Finder(root / "1. Original Images" / images), split)
-        faults += table.faults
-    return manifest_of(entries, _numbered(dr=DR_GRADES, dme=DME_GRADES), faults)
+        rows = read_table(root / "2. Groundtruths" / labels, IDRID_COLUMNS).rows
+        parts.append(Finder(root / "1. Original Images" / images).locate(rows).assign(split=split))
+    return _checked(parts, dr=DR_GRADES, dme=DME_GRADES)
 
 
-def _read_zenodo(root: Path, *, neighbours: int = 1) -> Manifest:
+def _read_zenodo(root: Path, *, neighbours: int = 10) -> Manifest:
     """Zenodo-DR-7: a folder for each of seven grades.
 
-    It has no patient ids, yet consecutive files often look like one eye.
-    `neighbours=10` treats each run of ten file numbers as a patient.
+    It names no patients, but consecutive files often show one eye. So each run of `neighbours`
+    file numbers counts as a patient.
     """
-    if not isinstance(neighbours, int) or neighbours < 1:
-        raise ValueError(f"neighbours must be a whole number from 1, not {neighbours!r}.")
-    entries, faults = [], []
+    check_number("neighbours", neighbours, 1, whole=True)
+    rows, faults = {}, []
     for grade in range(len(SEVEN_GRADES)):
-        paths = []
-        for folder in sorted(root.glob(f"{grade + 1}. *")):
-            paths += photographs_in(folder)
+        paths = [
+            p for folder in sorted(root.glob(f"{grade + 1}. *")) for p in photographs_in(folder)
+        ]
         if not paths:
-            faults.append(
-                f"{root} has no photographs in a folder '{grade + 1}. …'. Unzip it again."
-            )
+            faults.append(f"{root} has no photographs in '{grade + 1}. …'. Unzip it again.")
         for path in paths:
-            together = neighbours > 1 and path.stem.isdecimal()
-            patient = str(int(path.stem) // neighbours) if together else ""
-            entries.append(
-                Entry(str(path.parent), path.name, path, {"dr": str(grade)}, None, patient)
-            )
-    return manifest_of(entries, _numbered(dr=SEVEN_GRADES), faults)
+            row = {"image": path.name, "path": str(path), "grade": str(grade), "patient": ""}
+            if neighbours > 1 and path.stem.isdecimal():
+                first = int(path.stem) // neighbours * neighbours
+                row["patient"] = f"files {first} to {first + neighbours - 1}"
+            rows[str(path)] = row
+    if faults:
+        raise ValueError("\n".join(faults))
+    return _checked([pd.DataFrame.from_dict(rows, "index")], dr=SEVEN_GRADES)
 
 
 def _read_aptos(root: Path) -> Manifest:
     """APTOS-2019. Only its training photographs have public grades."""
-    table = read_table(root / "train.csv", APTOS_COLUMNS)
-    entries = entries_of(table, Finder(root / "train_images"))
-    return manifest_of(entries, _numbered(dr=DR_GRADES), table.faults)
+    rows = read_table(root / "train.csv", APTOS_COLUMNS).rows
+    return _checked([Finder(root / "train_images").locate(rows)], dr=DR_GRADES)
 
 
 def _read_messidor(root: Path) -> Manifest:
     """Messidor: twelve bases of 100 photographs, each with a workbook."""
     root = root.parent if root.name in MESSIDOR_BASES else root
-    entries, faults, absent = [], [], []
+    parts, absent = [], []
     for base in MESSIDOR_BASES:
         workbook = _first_match(root, f"Annotation?{base}.xls*", f"{base}/Annotation?{base}.xls*")
         if workbook:
-            table = read_table(workbook, IDRID_COLUMNS)
-            entries += entries_of(table, Finder(root / base))
+            parts.append(Finder(root / base).locate(read_table(workbook, IDRID_COLUMNS).rows))
         elif (root / base).is_dir():
-            faults.append(
-                f"{root / base} has no Annotation_{base}.xls in or beside it. Download it."
-            )
+            raise ValueError(f"{root / base} has no Annotation_{base}.xls near it. Download it.")
         else:
             absent.append(base)
-    corrected = [entry for entry in entries if Path(entry.name).stem in MESSIDOR_CORRECTIONS]
-    for entry in corrected:
-        entry.grades["dr"] = MESSIDOR_CORRECTIONS[Path(entry.name).stem]
-    manifest = manifest_of(entries, _numbered(dr=MESSIDOR_GRADES, dme=DME_GRADES), faults)
+    rows = pd.concat(parts)
+    corrected = rows["image"].map(lambda name: MESSIDOR_CORRECTIONS.get(Path(name).stem))
+    rows["grade"] = corrected.fillna(rows["grade"])
+    manifest = _checked([rows], dr=MESSIDOR_GRADES, dme=DME_GRADES)
     manifest.folds = 5
-    manifest.notes.append(f"DR grades set by the publisher's corrections: {len(corrected)}.")
+    manifest.notes.append(f"DR grades set by the publisher's corrections: {corrected.count()}.")
     if absent:
         manifest.notes.append(f"This is not all of Messidor: it lacks {', '.join(absent)}.")
     return manifest
 
 
-def _read_messidor2(root: Path) -> Manifest:
+def _read_messidor2(root: Path, *, patient: bool = True) -> Manifest:
     """Messidor-2, with the grades that Krause et al. 2018 published apart from it."""
     # A common repackaging has other headers, so they are looked for.
-    table = read_table(root / "messidor_data.csv", dict.fromkeys(("image", "grade", "dme")))
-    entries = entries_of(table, Finder(root))
-    pairs = _first_match(root, "messidor-2.csv", "*/messidor-2.csv")
-    if pairs:
-        examinations = read_table(pairs, {eye: eye for eye in EYES}, EYES).rows.values()
-        patients = {}
-        for number, row in enumerate(examinations, 1):
-            for eye in EYES:
-                patients[file_stem(row[eye])] = str(number)
-        for entry in entries:
-            entry.patient = patients.get(file_stem(entry.name), "")
-    scales = _numbered(dr=DR_GRADES)
-    if "dme" in table.columns:
-        scales |= _numbered(dme=REFERABLE_DME)
-    manifest = manifest_of(entries, scales, table.faults)
-    if not pairs:
-        manifest.notes.append(
-            "Without messidor-2.csv, a patient's two eyes may straddle the split."
+    rows = read_table(root / "messidor_data.csv", dict.fromkeys(("image", "grade", "dme"))).rows
+    rows, pairs = (
+        Finder(root).locate(rows),
+        _first_match(root, "messidor-2.csv", "*/messidor-2.csv"),
+    )
+    if patient and pairs:
+        examinations = read_table(pairs, {eye: eye for eye in EYES}, EYES).rows[list(EYES)]
+        numbered = enumerate(examinations.to_numpy(), 1)
+        patients = {file_stem(name): str(number) for number, names in numbered for name in names}
+        rows["patient"] = [patients.get(file_stem(name), "") for name in rows["image"]]
+    manifest = _checked([rows], dr=DR_GRADES, **({"dme": REFERABLE_DME} if "dme" in rows else {}))
+    manifest.advice = manifest.advice and (unpacking_advice(root) or manifest.advice)
+    if patient and not pairs:
+        manifest.faults.append(
+            f"{root} lacks messidor-2.csv, which says which two eyes are one patient's. Add it, "
+            "or pass patient=False if no score will be on a split of this set."
         )
     return manifest
 
@@ -200,23 +196,20 @@ def _read_deepdrid(root: Path) -> Manifest:
     root = root.parent if root.name == "regular-fundus-training" else root
     labels = root / DEEPDRID_EVALUATION / "Challenge1_labels.xlsx"
     parts = {"training": "train", "validation": "validation" if labels.is_file() else "test"}
-    entries, faults = [], []
+    found = []
     for part, split in parts.items():
         name = f"regular-fundus-{part}"
         folder = root / name if (root / name / f"{name}.csv").is_file() else root
-        table = read_table(folder / f"{name}.csv", DEEPDRID_COLUMNS, list(DEEPDRID_COLUMNS))
-        finder = Finder(root / name)
-        faults += table.faults
-        for place, row in table.rows.items():
-            # The filled column counts, even where the file's name says the other eye.
-            grade = " and ".join(filter(None, dict.fromkeys([row["left"], row["right"]])))
-            entries.append(Entry(place, row["image"], finder, {"dr": grade}, split, row["patient"]))
+        rows = read_table(folder / f"{name}.csv", DEEPDRID_COLUMNS, list(DEEPDRID_COLUMNS)).rows
+        # The filled column counts, even where the file's name says the other eye.
+        both = rows[list(EYES)].to_numpy()
+        rows["grade"] = [" and ".join(filter(None, dict.fromkeys(pair))) for pair in both]
+        found.append(Finder(root / name).locate(rows).assign(split=split))
     if labels.is_file():
-        table = read_table(labels, {"image": "image_id", "grade": None})
-        for entry in entries_of(table, Finder(labels.parent), "test"):
-            entry.patient = entry.name.partition("_")[0]
-            entries.append(entry)
-    manifest = manifest_of(entries, _numbered(dr=DR_GRADES), faults)
+        rows = read_table(labels, {"image": "image_id", "grade": None}).rows
+        patients = [name.partition("_")[0] for name in rows["image"]]
+        found.append(Finder(labels.parent).locate(rows).assign(split="test", patient=patients))
+    manifest = _checked(found, dr=DR_GRADES)
     if not labels.is_file():
         manifest.notes.append(
             f"Without {labels.name}, the official validation set is the test split."

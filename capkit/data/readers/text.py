@@ -1,12 +1,15 @@
 """Names and numbers as people type them."""
 
+import os
 import re
 import unicodedata
 from decimal import Decimal
 from functools import lru_cache
 from pathlib import PurePath
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 SPLIT_WORDS = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -50,11 +53,30 @@ def whole_number(text: str) -> int | None:
     return int(value) if value == int(value) else None
 
 
-def cell_text(cell: object) -> str:
-    """A spreadsheet's 7.0 is "7"."""
+def patient_key(patient: object) -> str:
+    """One spelling for "P7" and "p7", and for "007" and 7. It is empty if there is no patient."""
+    text = cell_text(patient)
+    number = whole_number(text)
+    return folded(text) if number is None else str(number)
+
+
+def cell_text(cell: Any) -> str:
+    """A spreadsheet's 7.0 is "7", and a missing value is empty."""
+    if isinstance(cell, bytes | os.PathLike):
+        return os.fsdecode(cell)
+    if pd.api.types.is_scalar(cell) and pd.isna(cell):
+        return ""
     if isinstance(cell, float | np.floating) and cell.is_integer():
         return str(int(cell))
-    return str(cell)
+    return str(cell).strip().strip("\ufeff")
+
+
+def column_texts(column: pd.Series) -> list[str]:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        # Beside a NaN, pandas would spell the category (0, 10] as (0.0, 10.0].
+        texts = [*map(cell_text, column.cat.categories), ""]
+        return [texts[code] for code in column.cat.codes]
+    return list(map(cell_text, column))
 
 
 def file_name(written: str) -> str:

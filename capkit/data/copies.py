@@ -1,0 +1,65 @@
+"""Which photographs are one photograph, saved again."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial import KDTree
+
+from capkit.data.groups import joined_groups
+from capkit.data.photographs import Pixels
+
+# Two limits, in levels of 255. A JPEG saved again stays within one or both, and a second photograph
+# of the same eye is outside both. The first is on the mean difference of two 64 px thumbnails.
+LARGEST_DIFFERENCE, LARGEST_DISTANCE = 0.4, 0.6
+NEIGHBOURS = 6  # comparing only the nearest keeps the work linear when many pictures look alike
+# Runs store signatures, so these directions must never change. NumPy keeps RandomState's stream.
+DIRECTIONS = np.random.RandomState(0).choice([-1.0, 1.0], (768, 64)) / np.sqrt(768 * 64)
+
+
+def signature(thumbnail: np.ndarray) -> NDArray[np.float64]:
+    """64 numbers that show no picture, but by which a copy is known.
+
+    Averaging to 16 × 16 removes the noise of compression. The distance between two signatures
+    then estimates the root mean square difference between those averages.
+    """
+    return thumbnail.reshape(16, 4, 16, 4, 3).mean((1, 3)).ravel() @ DIRECTIONS
+
+
+def are_among(known: np.ndarray, new: np.ndarray, within: float = LARGEST_DISTANCE) -> np.ndarray:
+    """For each of the `new` signatures, whether it is a copy of a `known` one."""
+    return np.isfinite(KDTree(known).query(new, distance_upper_bound=within)[0])
+
+
+def sketch(thumbnail: Pixels) -> NDArray[np.float64]:
+    """16 block means, which cannot differ between two thumbnails more than their pixels do."""
+    return thumbnail.reshape(4, len(thumbnail) // 4, 4, -1).mean((1, 3)).ravel()
+
+
+def copy_groups(
+    sketches: list[NDArray[np.float64] | None], thumbnail: Callable[[int], Pixels]
+) -> NDArray[np.int64]:
+    """For each photograph, the row of the first copy of it. One without a sketch is alone."""
+
+    def alike(a: int, b: int) -> bool:
+        difference = thumbnail(a).astype(np.int16) - thumbnail(b)
+        is_near = np.linalg.norm(signature(difference)) <= LARGEST_DISTANCE
+        return bool(is_near or np.abs(difference).mean() <= LARGEST_DIFFERENCE)
+
+    # Exact copies first, lest a crowd of them take up all of one another's neighbours.
+    first: dict[bytes, int] = {}
+    exact, points = list(range(len(sketches))), {}
+    for row, point in enumerate(sketches):
+        if point is not None:
+            same = first.setdefault(point.tobytes(), row)
+            if same != row and alike(same, row):
+                exact[row] = same
+            else:
+                points[row] = point
+    near = set()
+    if rows := list(points):
+        tree, reach = KDTree(list(points.values())), 16 * LARGEST_DISTANCE
+        _, nearest = tree.query(tree.data, NEIGHBOURS + 1, p=1, distance_upper_bound=reach)
+        for row, others in zip(rows, nearest, strict=True):
+            near |= {(min(row, rows[at]), max(row, rows[at])) for at in others if at < len(rows)}
+    return joined_groups(exact, pairs=[(a, b) for a, b in sorted(near) if a != b and alike(a, b)])
