@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from capkit import Dataset
 from capkit.explorers.eyes import Eyes, frozen_eyes
-from capkit.loop import quadratic_kappa
+from capkit.qwk import quadratic_kappa
 
 EPOCHS = 100
 VALIDATION_FRACTION = 0.25  # more than a run's, since one split has to rank a whole map
@@ -45,4 +45,5 @@ def train_head(
 
 def qwk_by_epoch(logits: Tensor, grades: Tensor) -> np.ndarray:
     """(EPOCHS,) from `logits` (EPOCHS, n, C)."""
-    return np.array([float(quadratic_kappa(grades, answers)) for answers in logits.argmax(2)])
+    truth, once = grades.double(), torch.ones(len(grades)).double()
+    return np.array([quadratic_kappa(truth, one, once).item() for one in logits.argmax(2).double()])
