@@ -172,20 +172,19 @@ def predict(
     from capkit.utils.spreadsheets import write_csv
 
     with _one_message():
-        grader = capkit.open_run(run)
+        model = capkit.open_run(run)
         if out.exists() and (not replace or out.resolve() in map(Path.resolve, images)):
             advice = "." if replace else ", or pass --replace."
             raise FileExistsError(f"{out} exists, and may hold your work. Choose another{advice}")
         out.parent.mkdir(parents=True, exist_ok=True)
         # One absent file among several gets its row, like any other that cannot be read.
         several = [one for p in images for one in (find_photographs(p) if p.is_dir() else [p])]
-        table = grader.predict(several if len(images) > 1 else images[0], column=column)
+        table = model.predict(several if len(images) > 1 else images[0], column=column)
         table = table.assign(**{name: table.get(name, "") for name in ("warning", "error")})
+        digits = dict.fromkeys(table.filter(regex=r"^(dr|dme)_p-?\d+$"), 6)
         with replacing(out) as draft:
-            write_csv(
-                table.round(dict.fromkeys(table.filter(regex=r"^(dr|dme)_p-?\d+$"), 6)), draft
-            )
-    graded, marked = table[next(iter(grader.grade_names))].count(), (table["warning"] != "").sum()
+            write_csv(table.round(digits), draft)
+    graded, marked = table[next(iter(model.grade_names))].count(), (table["warning"] != "").sum()
     typer.echo(
         f"Graded {graded} of {len(table)} photographs into {out}. There is a warning on {marked}. "
         "Not for diagnosis."

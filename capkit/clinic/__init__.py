@@ -1,1 +1,1 @@
-"""A trained grader at work: whom to refer, where it looked, and when not to trust it."""
+"""A trained model at work: whom to refer, where it looked, and when not to trust it."""

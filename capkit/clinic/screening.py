@@ -1,4 +1,4 @@
-"""Screening asks one question of a grader: should this eye go to a specialist?"""
+"""Screening asks one question of a model: should this eye go to a specialist?"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from capkit.evaluation.scores import weighted_auc
 
 @dataclass(frozen=True, eq=False)
 class Screening:
-    """How well a grader refers: what `Run.screening` returns.
+    """How well a model refers: what `Run.screening` returns.
 
     Attributes
     ----------

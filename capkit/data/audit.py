@@ -168,9 +168,8 @@ def _findings(data: Dataset, photographs: Photographs) -> dict[str, pd.DataFrame
     differs = copies.groupby("group")[["split", *data.tasks]].transform("nunique") > 1
 
     keys = patient_keys(table)
-    straddling = keys[table["split"].groupby(keys).transform("nunique") > 1].sort_values(
-        kind="stable"
-    )
+    splits_of_patient = table["split"].groupby(keys).transform("nunique")
+    straddling = keys[splits_of_patient > 1].sort_values(kind="stable")
     return {
         "missing": rows[absent],
         "unreadable": rows.assign(reason=summaries["fault"])[unreadable],

@@ -75,7 +75,7 @@ class Photographs:
         return np.array([summary.signature for summary in self.summaries]).reshape(-1, 64)
 
     def objection(self) -> str:
-        """Why no grader should be trained or scored on these as a whole, if there is a reason."""
+        """Why no model should be trained or scored on these as a whole, if there is a reason."""
         pairs = zip(self.entries, self.summaries, strict=True)
         uncropped = [os.path.basename(path) for (path, _), each in pairs if each.whole_frame]
         if len(uncropped) > max(1, len(self) / 4):
@@ -93,10 +93,9 @@ class Photographs:
         return ""
 
     def _summary(self, row: int) -> Summary:
+        names = "thumbnail", "digest", "whole_frame", "needed_white"
         try:
-            small, digest, *facts = self._read(
-                row, "thumbnail", "digest", "whole_frame", "needed_white"
-            )
+            small, digest, *facts = self._read(row, *names)
         except ValueError as error:
             return Summary(fault=str(error))
         looks = copies.sketch(small), copies.signature(small), brightness(small)

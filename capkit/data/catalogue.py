@@ -201,12 +201,8 @@ def read(
         raise ValueError(f"Cannot load {name}:\n{listed}")
     if table.empty or (faults and min(map(len, manifest.grade_names.values())) < 2):
         called = f"The {name}" if isinstance(source, pd.DataFrame) else source
-        lines = [
-            f"{called} has too few graded photographs.",
-            *manifest.notes[:4],
-            summarised(faults),
-        ]
-        raise ValueError("\n".join(lines).strip())
+        lines = [f"{called} has too few graded photographs.", *manifest.notes[:4]]
+        raise ValueError("\n".join([*lines, summarised(faults)]).strip())
 
     has_split = "split" in table
     if not has_split:

@@ -73,10 +73,9 @@ def simulate(
     folder = cache_folder(f"simulated-{PAINTING}")
     sizes = {"train": n - n_test, "test": n_test}
     # A file's name stands for all that decides its picture.
-    look = f" {float(subtlety)}" * bool(subtlety) + f" size {float(lesion_size)}" * (
-        lesion_size != 1
-    )
-    look += " aligned" * aligned
+    look = f" {float(subtlety)}" if subtlety else ""
+    look += f" size {float(lesion_size)}" if lesion_size != 1 else ""
+    look += " aligned" if aligned else ""
     style = float(subtlety), float(lesion_size), aligned
     rows, unpainted = [], []
     for part, (split, count) in enumerate(sizes.items()):

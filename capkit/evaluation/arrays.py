@@ -50,9 +50,8 @@ def as_probabilities(values: ArrayLike) -> Floats:
 
 def grade_numbers(probabilities: Any) -> list[int]:
     """The grade of each column: its own number under a header such as dr_p1, or else its place."""
-    found = [
-        re.fullmatch(r".+_p(-?\d+)", str(name)) for name in getattr(probabilities, "columns", [""])
-    ]
+    headers = getattr(probabilities, "columns", [""])
+    found = [re.fullmatch(r".+_p(-?\d+)", str(header)) for header in headers]
     numbers = [int(match[1]) for match in found if match]
     return numbers if all(found) else list(range(as_probabilities(probabilities).shape[1]))
 

@@ -1,4 +1,4 @@
-"""The bootstrap, and intervals for one grader, for several seeds and for folds.
+"""The bootstrap, and intervals for one model, for several seeds and for folds.
 
 A resample is a row of weights that count the copies of each image, so a thousand resamples are one
 array operation.

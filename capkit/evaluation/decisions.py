@@ -1,4 +1,4 @@
-"""From probabilities to a grade, and whether a grader that says 80% is right four times in five.
+"""From probabilities to a grade, and whether a model that says 80% is right four times in five.
 
 Calibration follows Guo et al. (2017).
 """
@@ -98,7 +98,7 @@ def calibration_error(grades: ArrayLike, probabilities: ArrayLike, bins: int = 1
 def fit_temperature(grades: ArrayLike, probabilities: ArrayLike) -> float:
     """Find the temperature of greatest likelihood. Fit it on validation, not on test.
 
-    It lies between 0.05 and 50, and is for `with_temperature`. Above 1, the grader was too sure.
+    It lies between 0.05 and 50, and is for `with_temperature`. Above 1, the model was too sure.
     """
     grades, probabilities, _ = check_predictions(grades, probabilities)
     images = np.arange(len(grades))

@@ -1,4 +1,4 @@
-"""Scores of a grader, and their intervals.
+"""Scores of a model, and their intervals.
 
 Every score takes a weight for each image, for the bootstrap. The tests hold each to scikit-learn's.
 """
@@ -34,7 +34,7 @@ class Scores(dict[str, float]):
 def score(
     grades: ArrayLike, probabilities: ArrayLike, *, predicted: ArrayLike | None = None
 ) -> Scores:
-    """Score a grader's probabilities against the true grades.
+    """Score a model's probabilities against the true grades.
 
     QWK uses the whole scale, even if a grade is absent. Macro scores average the grades in the
     truth or the prediction, and AUC those in the truth.

@@ -131,9 +131,8 @@ class OrdinalClassifier(ClassifierMixin, BaseEstimator):
         self.order_ = np.asarray(_found_order(self.classes_) if order is None else order)
         grades = self._grades(labels)
 
-        held = hold_out(
-            grades, np.arange(len(grades)), config.settings.validation_fraction, config.seed
-        )
+        alone = np.arange(len(grades))  # each row is a group of its own
+        held = hold_out(grades, alone, config.settings.validation_fraction, config.seed)
         training = np.flatnonzero(~held)
         validation = np.flatnonzero(held) if held.any() else training  # one row of each grade
         self.scaler_ = StandardScaler().fit(table[training])
@@ -160,9 +159,8 @@ class OrdinalClassifier(ClassifierMixin, BaseEstimator):
         """The probability of each label, with columns in the order of `classes_`."""
         check_is_fitted(self, "method_")
         features = self._features(validate_data(self, X, dtype=np.float64, reset=False))
-        outputs = evaluate(
-            self.method_, FeatureInputs(features).batches(torch.arange(len(features)))
-        )
+        batches = FeatureInputs(features).batches(torch.arange(len(features)))
+        outputs = evaluate(self.method_, batches)
         on_scale = self.method_.probabilities(outputs)["dr"].numpy(force=True)
         # A label that is in `order` but was not in y is never an answer.
         seen = on_scale[:, self._grades(self.classes_)].clip(np.finfo(float).tiny)

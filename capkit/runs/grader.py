@@ -40,9 +40,8 @@ def grade(stem: Stem, method: Method, batches: Iterable[Tensor]) -> tuple[Tensor
         with evaluating(method), tapped(method) as stages:
             outputs.append({name: value.cpu() for name, value in method(inputs).items()})
         if stem.encoder:
-            embeddings.append(
-                stem.encoder.last_stage(inputs * stem.spread.to(inputs) + stem.mean.to(inputs))
-            )
+            unscaled = inputs * stem.spread.to(inputs) + stem.mean.to(inputs)
+            embeddings.append(stem.encoder.last_stage(unscaled))
         elif stages and len(last := stages[0][-1]) == len(inputs):
             last = last.movedim(1, -1) if is_map(last.shape) else last
             embeddings.append(last.reshape(len(last), -1, last.shape[-1]).mean(1))

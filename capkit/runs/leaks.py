@@ -1,4 +1,4 @@
-"""No score is given on an eye, a copy or a patient that the grader has learned from.
+"""No score is given on an image, a copy or a patient that the model has learned from.
 
 Within one data set, training gives up the rows that leak (see `Split`). Learning that is over
 cannot be undone, so a run keeps a record of it, by which other data are checked.
@@ -21,7 +21,7 @@ from capkit.utils.messages import some_of
 
 @dataclass(frozen=True)
 class Seen:
-    """The photographs and patients that a grader, or any that it started from, has learned from."""
+    """The photographs and patients that a model, or any that it started from, has learned from."""
 
     signatures: np.ndarray = field(default_factory=lambda: np.empty((0, 64)))
     files: Sequence[str] = ()  # digests or names, where there is no signature
@@ -53,39 +53,35 @@ class Seen:
         self, table: pd.DataFrame, photographs: Photographs, same_patients: bool | None
     ) -> tuple[np.ndarray, np.ndarray]:
         """For each row: whether its photograph was trained on, and whether its patient's ID was."""
-        names, digests = (
-            table["path"].map(os.path.basename),
-            np.take(photographs.digests, table.index),
-        )
-        eyes = are_among(self.signatures, photographs.signatures[table.index])
-        eyes |= names.isin(self.files).to_numpy() | pd.Index(digests).isin(self.files)
+        names = table["path"].map(os.path.basename)
+        digests = np.take(photographs.digests, table.index)
+        images = are_among(self.signatures, photographs.signatures[table.index])
+        images |= names.isin(self.files).to_numpy() | pd.Index(digests).isin(self.files)
         patients = patient_keys(table).isin(() if same_patients is False else self.patients)
-        return eyes, patients.to_numpy()
+        return images, patients.to_numpy()
 
     def refuse(
         self, table: pd.DataFrame, photographs: Photographs, same_patients: bool | None, role: str
     ) -> None:
-        """Raise if a score on the rows of `table` would flatter the grader."""
+        """Raise if a score on the rows of `table` would flatter the model."""
         seen = self if role == "validation" else self + (self.validated or Seen())
-        eyes, patients = seen.knows(table, photographs, same_patients)
-        if eyes.any():
+        images, patients = seen.knows(table, photographs, same_patients)
+        if images.any():
             raise ValueError(
-                f"The grader has learned from {eyes.sum()} of these {len(table)} {role} "
-                f"photographs, so they would flatter it: {some_of(table['path'][eyes])}. "
+                f"The model has learned from {images.sum()} of these {len(table)} {role} "
+                f"photographs, so they would flatter it: {some_of(table['path'][images])}. "
                 "Leave them out."
             )
         if patients.any():
             raise ValueError(
-                f"The grader has learned from patients with the IDs of these {role} photographs: "
+                f"The model has learned from patients with the IDs of these {role} photographs: "
                 f"{some_of(table['patient'][patients].unique())}. If they are the same people, "
                 "leave them out. If not, load the data with same_patients=False."
             )
 
     def to_tensors(self) -> tuple[Tensors, dict[str, list[Sequence[str]]]]:
         parts = {"train": self, "validation": self.validated or Seen()}
-        tensors = {
-            name: torch.tensor(one.signatures, dtype=torch.float32) for name, one in parts.items()
-        }
+        tensors = {name: torch.tensor(one.signatures).float() for name, one in parts.items()}
         return tensors, {name: [one.files, one.patients] for name, one in parts.items()}
 
     @classmethod

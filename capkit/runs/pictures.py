@@ -1,8 +1,8 @@
-"""What a user hands to a grader: pictures in any form, or a table that names them."""
+"""What a user hands to a model: pictures in any form, or a table that names them."""
 
 import os
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, TypeAlias
 
@@ -35,18 +35,19 @@ def listed(images: Any, column: str | None = None) -> tuple[list[Any], pd.DataFr
     if isinstance(images, pd.DataFrame):
         return _in_frame(images, column), images
     if isinstance(images, str | os.PathLike):
-        is_table = Path(images).suffix.lower() in TABLES and Path(images).expanduser().is_file()
-        return (
-            _in_file(Path(images).expanduser(), column)
-            if is_table
-            else listed(find_photographs(Path(images)))
-        )
-    is_array = isinstance(images, Tensor) or (
-        isinstance(images, np.ndarray) and images.dtype.kind in "buif"
-    )
+        path = Path(images).expanduser()
+        if path.suffix.lower() in TABLES and path.is_file():
+            return _in_file(path, column)
+        return listed(find_photographs(path))
+    is_numeric = isinstance(images, np.ndarray) and images.dtype.kind in "buif"
+    is_array = is_numeric or isinstance(images, Tensor)
     is_one = isinstance(images, Image.Image | Bytes) or hasattr(images, "read")
     items = list(map(_plain, [images] if is_one or (is_array and images.ndim != 4) else images))
     return items, pd.DataFrame(index=range(len(items)))
+
+
+def names_of(items: list[Any]) -> list[str]:
+    return [str(one) if isinstance(one, Path) else f"<image {n}>" for n, one in enumerate(items)]
 
 
 def _plain(picture: Any) -> Any:
@@ -59,32 +60,36 @@ def _plain(picture: Any) -> Any:
     return bytes(picture) if isinstance(picture, Bytes) else picture
 
 
-def _in_frame(frame: pd.DataFrame, column: str | None) -> list[Any]:
+@contextmanager
+def _naming_our_keyword() -> Iterator[None]:
+    """The table reader's messages speak of `load`'s keyword."""
     try:
-        table = read_frame(frame, {"image": column}, ["image"])
+        yield
     except ValueError as error:
         raise ValueError(str(error).replace("image=", "column=")) from None
-    header = table.headers["image"]
-    if header in frame and any(
-        isinstance(cell, Image.Image | Bytes | np.ndarray) for cell in frame[header]
-    ):
-        return list(map(_plain, frame[header]))
+
+
+def _in_frame(frame: pd.DataFrame, column: str | None) -> list[Any]:
+    with _naming_our_keyword():
+        table = read_frame(frame, {"image": column}, ["image"])
+    cells = frame.get(table.headers["image"], ())
+    if any(isinstance(cell, Image.Image | Bytes | np.ndarray) for cell in cells):
+        return list(map(_plain, cells))
     return _located(table.cells, table.rows, frame_finder())
 
 
 def _in_file(path: Path, column: str | None) -> tuple[list[Any], pd.DataFrame]:
     """Cells stay as they were typed, except that a column of plain whole numbers holds numbers."""
-    try:
+    with _naming_our_keyword():
         cells, *others = read_cells(path, {"image": column}, ["image"]).values()
         table = table_of(cells, {"image": column})
-    except ValueError as error:
-        raise ValueError(str(error).replace("image=", "column=")) from None
-    if others or table.faults:
-        raise ValueError(
-            "\n".join(table.faults) or f"{path} has several sheets. Save one by itself."
-        )
+    if others:
+        raise ValueError(f"{path} has several sheets. Save one by itself.")
+    if table.faults:
+        raise ValueError("\n".join(table.faults))
     if cells.attrs["code page"]:
         refuse_garbled(cells)
+    cells = cells.drop(index=table.footers)
     own = cells.reset_index(drop=True)
     for at in range(own.shape[1]):
         if own.iloc[:, at].str.fullmatch(r"0|-?[1-9]\d{0,14}").all():

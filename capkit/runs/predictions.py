@@ -1,4 +1,4 @@
-"""A grader's probabilities as tables, in the user's own grade numbers and names."""
+"""A model's probabilities as tables, in the user's own grade numbers and names."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -127,7 +127,7 @@ class Results:
         task: str | None = None,
         split: str = "test",
     ) -> screening.Screening:
-        """Judge the grader as a screening test, which refers a case or sends it home.
+        """Judge the model as a screening test, which refers a case or sends it home.
 
         The threshold is chosen on the validation split, and the scores are those of `split`.
 
@@ -225,7 +225,7 @@ def _refuse_other_photographs(runs: Iterable[Results], split: str) -> None:
     if len(found) > len(dict(found)):
         raise ValueError(
             f"These runs differ in their {split} photographs or grades, so a higher score may "
-            "only mean easier eyes. `Run.evaluate` scores each on the same ones."
+            "only mean easier images. `Run.evaluate` scores each on the same ones."
         )
 
 

@@ -1,4 +1,4 @@
-"""A trained grader, opened from its folder."""
+"""A trained model, opened from its folder."""
 
 import copy
 import os
@@ -31,7 +31,7 @@ from capkit.runs.devices import prediction_device
 from capkit.runs.folder import RunFolder
 from capkit.runs.grader import Grader, grade
 from capkit.runs.inputs import EVALUATION_BATCH, as_pixels, normalise
-from capkit.runs.pictures import Images, beside, listed
+from capkit.runs.pictures import Images, beside, listed, names_of
 from capkit.runs.predictions import answers, graded_table, prediction_table, with_names
 from capkit.runs.results import Results, split_of
 from capkit.runs.split import taught_the_probe
@@ -55,7 +55,7 @@ def open_run(folder: str | Path, *, method: type[Method] | None = None) -> "Run"
 
 
 class Run(Results):
-    """A trained grader with its history and scores: what `train` and `open_run` return.
+    """A trained model with its history and scores: what `train` and `open_run` return.
 
     Attributes
     ----------
@@ -92,9 +92,8 @@ class Run(Results):
                 raise FileExistsError(f"{target} exists and is not empty. Choose a new folder.")
             draft = target.with_name(f".draft-{os.getpid()}-{target.name}")
             try:  # so that the folder appears whole or not at all
-                shutil.copytree(
-                    self.folder, draft, ignore=shutil.ignore_patterns(".lock", ".draft-*")
-                )
+                passed_over = shutil.ignore_patterns(".lock", ".draft-*")
+                shutil.copytree(self.folder, draft, ignore=passed_over)
                 if target.exists():
                     target.rmdir()
                 draft.rename(target)
@@ -137,49 +136,42 @@ class Run(Results):
         ['path', 'dr', 'dr_p0', 'dr_p1']
         """
         items, own = listed(images, column)
-        method, familiar, flaws, errors = self.method, self._familiar, [], []
+        method, tasks, flaws, errors = self.method, list(self.grade_names), [], []
+        blank = np.zeros((self._config.settings.size,) * 2 + (3,), "u1")
 
         def noted(ready: Prepared | ValueError) -> Pixels:
-            flaws.append("" if isinstance(ready, ValueError) else familiar.flaw(ready, self._crop))
-            errors.append(str(ready) if isinstance(ready, ValueError) else "")
-            size = self._config.settings.size
-            return (
-                np.zeros((size, size, 3), "u1") if isinstance(ready, ValueError) else ready.pixels
-            )
+            if isinstance(ready, ValueError):
+                errors.append(str(ready))
+                flaws.append("")
+                return blank
+            errors.append("")
+            flaws.append(self._familiar.flaw(ready, self._crop))
+            return ready.pixels
 
-        outputs, embeddings = self._grade(
-            np.stack(list(map(noted, part))) for part in self._prepared(items)
-        )
+        batches = (np.stack([noted(one) for one in part]) for part in self._prepared(items))
+        outputs, embeddings = self._grade(batches)
         probabilities: dict[str, Any] = method.probabilities(outputs)
-        if calibrated:
-            probabilities = {
-                t: with_temperature(p, self.temperature(t)) for t, p in probabilities.items()
-            }
-        table, unread = prediction_table(probabilities, self.grade_names), np.array(errors) != ""
-        remarks, withheld = familiar.doubts(flaws, embeddings, self._early)
+        for task in tasks if calibrated else ():
+            probabilities[task] = with_temperature(probabilities[task], self.temperature(task))
+        table = prediction_table(probabilities, self.grade_names)
+
+        reasons, withheld = self._familiar.doubts(flaws, embeddings, self._early)
+        unread = np.array(errors) != ""
         if (withheld | unread).any():
-            table = table.astype(dict.fromkeys(self.grade_names, "Int64"))
-            table.loc[withheld, list(self.grade_names)] = None
+            table = table.astype(dict.fromkeys(tasks, "Int64"))
+            table.loc[withheld, tasks] = None
             table.loc[unread] = None
-        paths = [
-            str(one) if isinstance(one, Path) else f"<image {n}>" for n, one in enumerate(items)
-        ]
-        table.insert(0, "path", paths)
+        table.insert(0, "path", names_of(items))
         table = with_names(table, self.grade_names)
-        for name, texts in {
-            "warning": np.where(unread, "", remarks).tolist(),
-            "error": errors,
-        }.items():
-            if any(texts):
-                table[name] = texts
+        remarks = {"warning": np.where(unread, "", reasons).tolist(), "error": errors}
+        table = table.assign(**{name: texts for name, texts in remarks.items() if any(texts)})
         if unread.any():
-            warnings.warn(
-                f"Could not read, so did not grade: {some_of(table['path'][unread])}", stacklevel=2
-            )
+            message = f"Could not read, so did not grade: {some_of(table['path'][unread])}"
+            warnings.warn(message, stacklevel=2)
         return beside(own, table)
 
     def evaluate(self, data: Dataset | Source, *, split: str | None = None) -> pd.DataFrame:
-        """Score the grader on other graded photographs, such as another clinic's.
+        """Score the model on other graded photographs, such as another clinic's.
 
         It is scored on all of `data`, or on one `split`, for the tasks that the two share. Of two
         published scales, such as five grades and seven, the coarser is used. Photographs, copies
@@ -189,9 +181,9 @@ class Run(Results):
         resamples whole patients and keeps copies together.
         """
         data = as_dataset(data)
-        table = self.graded_on(
-            data if split is None else replace(data, table=split_of(data.table, split))
-        )
+        if split is not None:
+            data = replace(data, table=split_of(data.table, split))
+        table = self.graded_on(data)
         tasks = table.columns.intersection(list(self.grade_names))
         parts = {task: intervals(*answers(table, task), patients=table["group"]) for task in tasks}
         return pd.concat(parts, names=["task"])
@@ -221,9 +213,8 @@ class Run(Results):
         if not cached or not items or not all(isinstance(item, Path) for item in items):
             return self._grade(self._pixels(items))[0]
         with memory_advice(LITTLE_MEMORY):
-            batches = self._stem.inputs(self._photographs(items), device).batches(
-                torch.arange(len(items))
-            )
+            inputs = self._stem.inputs(self._photographs(items), device)
+            batches = inputs.batches(torch.arange(len(items)))
             return grade(self._stem, placed_copy(self.method, device), batches)[0]
 
     def inputs(self, split: str) -> Tensor:
@@ -286,13 +277,12 @@ class Run(Results):
         place = None if grade is None else place_of(grade, self.grade_names[task])
         usual = None if against is None else torch.from_numpy(self.pixels(against))
         grader = Grader(self._stem, self.method, (task,))
-        maps = [
-            activation_maps(grader, part, place, usual) for part in pixels.split(EVALUATION_BATCH)
-        ]
+        parts = pixels.split(EVALUATION_BATCH)
+        maps = [activation_maps(grader, part, place, usual) for part in parts]
         return pixels.numpy(), torch.cat(maps).numpy()
 
     def module(self, task: str | None = None) -> nn.Module:
-        """The whole grader as one module, which passes through `torch.export` and ONNX.
+        """The whole model as one module, which passes through `torch.export` and ONNX.
 
         It takes `pixels` as a tensor, and gives probabilities (n, C). With two tasks it gives a
         dict of them, unless you name one. It is a copy, on the CPU and in evaluation mode.
@@ -328,11 +318,11 @@ class Run(Results):
         """Batch by batch, each picture as in training, or else why it cannot be read."""
 
         def ready(item: Any) -> Prepared | ValueError:
+            if isinstance(item, ValueError):
+                return item
             size, white = self._config.settings.size, self.config["data"]["white"]
             try:
-                return (
-                    item if isinstance(item, ValueError) else prepare(item, size, self._crop, white)
-                )
+                return prepare(item, size, self._crop, white)
             except ValueError as error:
                 return error
 

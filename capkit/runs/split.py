@@ -46,9 +46,8 @@ class Split:
             stored = begun.read(SPLIT)
             self.table = self.table.loc[stored["row"]].assign(split=stored["split"].to_numpy())
             trained = np.isin(self.groups[self.table.index], self.groups[self.rows("train")])
-            self._leave_out(
-                trained & self._is("test"), "test photographs whose like was trained on"
-            )
+            leaking = trained & self._is("test")
+            self._leave_out(leaking, "test photographs whose copy or patient was trained on")
         else:
             self._make(config, seen or Seen())
 
@@ -66,10 +65,8 @@ class Split:
     def _make(self, config: Config, seen: Seen) -> None:
         if objection := self.photographs.objection():
             raise ValueError(objection)
-        same_patients, taught = (
-            self.data.same_patients,
-            taught_the_probe(config.settings, self.photographs),
-        )
+        same_patients = self.data.same_patients
+        taught = taught_the_probe(config.settings, self.photographs)
         leaking = gives_way(self.table["split"], self.groups)
         self._leave_out(leaking, "photographs that share a patient or a copy with a held-out one")
         unscorable = taught[self.table.index] & ~self._is("train")
@@ -79,9 +76,8 @@ class Split:
 
         if not self._is("validation").any():
             train = self.table[self._is("train")]
-            known = np.any(
-                [*seen.knows(train, self.photographs, same_patients), taught[train.index]], 0
-            )
+            by_photograph, by_patient = seen.knows(train, self.photographs, same_patients)
+            known = by_photograph | by_patient | taught[train.index]
             held = self._for_validation(train.index.to_numpy(), known, config)
             self.table.loc[held, "split"] = "validation"
         if self._is("train").sum() < 2 or not self._is("validation").any():
@@ -122,5 +118,5 @@ def taught_the_probe(settings: Settings, photographs: Photographs) -> np.ndarray
     """Which photographs the run's lesion probe has learned from."""
     if not has_a_trained_probe(settings):
         return np.zeros(len(photographs), bool)
-    # IDRiD published these eyes twice, with different compression, so the limit is wider.
+    # IDRiD published these photographs twice, with different compression, so the limit is wider.
     return are_among(np.load(lesion_probe.SIGNATURES), photographs.signatures, within=2.0)

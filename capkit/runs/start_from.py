@@ -1,4 +1,4 @@
-"""`start_from`: a finished run's grader goes on learning, from a few eyes of another clinic."""
+"""`start_from`: a finished run's model goes on learning, from a few images of another clinic."""
 
 from capkit.data.dataset import Dataset
 from capkit.data.scales import is_reordered

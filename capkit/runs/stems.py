@@ -89,9 +89,8 @@ class FrozenEncoder(Encoder):
     ) -> Tensor:
         """(photographs, width). The cache has a file for each, so that folds share them."""
         facts = repr((self.digest, photographs.size, photographs.crop, PREPARATION))
-        facts += " bf16" * self.in_bfloat16(device) + f" {photographs.white}" * bool(
-            photographs.white
-        )
+        facts += " bf16" if self.in_bfloat16(device) else ""
+        facts += f" {photographs.white}" if photographs.white else ""
         folder = cache_folder(f"features/{hashlib.sha256(facts.encode()).hexdigest()[:32]}")
         names = [f"{digest[:32]}.npy" for digest in photographs.digests]
         features, missing = np.zeros((len(names), self.width), np.float32), []
@@ -108,9 +107,8 @@ class FrozenEncoder(Encoder):
             one_by_one = self.in_bfloat16(device) and device.type == "cpu"
             batch = rows if one_by_one else np.resize(rows, EVALUATION_BATCH)
             pixels = torch.from_numpy(photographs.pixels(batch)).to(device)
-            features[rows] = network(normalise(pixels, "none", self.normalisation))[
-                : len(rows)
-            ].cpu()
+            found = network(normalise(pixels, "none", self.normalisation))
+            features[rows] = found[: len(rows)].cpu()
             for row in rows:
                 with replacing(folder / names[row]) as draft:
                     np.save(draft, features[row])
@@ -141,7 +139,7 @@ class Stem(nn.Module):
         size = self.settings.size
         if pixels.shape[1:] != (size, size, 3):
             raise ValueError(
-                f"This grader takes pixels of shape (n, {size}, {size}, 3) from 0 to 255, as "
+                f"This model takes pixels of shape (n, {size}, {size}, 3) from 0 to 255, as "
                 f"run.pixels(images) gives them, not {tuple(pixels.shape)}."
             )
         images = normalise(torch.as_tensor(pixels), normalisation=self.normalisation)
@@ -207,10 +205,8 @@ def new_stem(settings: Settings, like: RunFolder | None = None, *, blank: bool =
     # A local file may have been replaced since the last call.
     build = FrozenEncoder if blank or settings.weights_file else _shared_encoder
     weights = "random" if blank else settings.weights
-    encoder = build(
-        settings.encoder, settings.size, weights, settings.pooling, normalisation, mixed
-    )
-    return Stem(settings, normalisation, encoder)
+    name, size, pooling = settings.encoder, settings.size, settings.pooling
+    return Stem(settings, normalisation, build(name, size, weights, pooling, normalisation, mixed))
 
 
 def stored_stem(settings: Settings, folder: RunFolder) -> Stem:
@@ -225,7 +221,6 @@ def untrained_method(config: Config, counts: Counts) -> Method:
     """With random weights and without data: to time a method, or to see that it can be built."""
     settings = config.settings
     on_pixels = Stem(settings, IMAGENET, None).setup(counts, blank=True)
-    with torch.random.fork_rng(devices=[]):  # for features, any width will do
-        return config.build(
-            feature_setup(counts, 128, settings.epochs) if settings.frozen else on_pixels
-        )
+    on_features = feature_setup(counts, 128, settings.epochs)  # any width will do
+    with torch.random.fork_rng(devices=[]):
+        return config.build(on_features if settings.frozen else on_pixels)

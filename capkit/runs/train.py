@@ -41,7 +41,7 @@ from capkit.utils.messages import progress_bar
 
 OnEpoch = Callable[[pd.DataFrame], object] | None
 Watch = Callable[[Snapshot], object] | None
-FEWEST_FAMILIAR = 50  # validation eyes that can stand for the training set
+FEWEST_FAMILIAR = 50  # validation images that can stand for the training set
 
 
 def train(
@@ -56,7 +56,7 @@ def train(
     watch: Watch = None,
     **settings: Any,
 ) -> Run:
-    """Train a grader, keep its best epoch or its last, and score it.
+    """Train a model, keep its best epoch or its last, and score it.
 
     Training gives up any photograph that shares a patient or a copy with a held-out one, whoever
     made the split. `Run.notes` says how many.
@@ -84,7 +84,7 @@ def train(
     on_epoch : callable, optional
         Called with the history, a DataFrame, after each epoch.
     watch : callable, optional
-        Called with a `Snapshot` after each epoch, which grades the training eyes or another data
+        Called with a `Snapshot` after each epoch, which grades the training images or another data
         set as the network then stands. A resumed run shows the epochs that it still had to train.
     **settings
         Any of those below, or your own method's keywords. They override the recipe's and the
@@ -110,8 +110,8 @@ def train(
         The encoder's usual vector; its last three stages' means; the last's mean and maximum; or
         those two with the lesion probe's findings.
     start_from : Run, str or Path
-        A finished run of the same recipe, encoder and scale, whose grader is adapted to these data
-        in small steps. A few eyes of a new clinic are enough. The new folder stands alone.
+        A finished run of the same recipe, encoder and scale, whose model is adapted to these data
+        in small steps. A few images of a new clinic are enough. The new folder stands alone.
     augment : {"none", "light", "strong"}
         "light" flips, shifts and recolours. "strong" also turns and zooms.
     epochs, batch_size : int
@@ -239,10 +239,7 @@ def train_run(
                 trainer = RunTrainer(method, settings, hardware)
                 _fit(trainer, config, split, stem, inputs, folder, progress, on_epoch, watch)
             finally:
-                if "code" in stored and (state := identity.state_of(config.method, stored)):
-                    folder.write(
-                        files.CONFIG, (now := folder.config()) | {"code": now["code"] | state}
-                    )
+                _note_state(folder, config, stored)
             if folder.writes:
                 _score(method, split, stem, inputs, folder)
             hardware.wait()
@@ -264,6 +261,13 @@ def _begin(folder: RunFolder, stored: dict[str, Any], split: Split, stem: Stem, 
     folder.write(files.SPLIT, split.table.assign(row=split.table.index))
     if stem.encoder and not folder.begun:
         folder.write(files.FROZEN_ENCODER, stem.state_dict())
+
+
+def _note_state(folder: RunFolder, config: Config, stored: dict[str, Any]) -> None:
+    """A user's method may change its own lists or counters, which must not count as an edit."""
+    if "code" in stored and (state := identity.state_of(config.method, stored)):
+        now = folder.config()
+        folder.write(files.CONFIG, now | {"code": now["code"] | state})
 
 
 def _fit(
@@ -288,9 +292,8 @@ def _fit(
         if data is split.data:
             return inputs
         paths, white = data.table["path"], split.photographs.white
-        return stem.inputs(
-            cached_photographs(paths, settings.size, split.data.crop, white=white), device
-        )
+        photographs = cached_photographs(paths, settings.size, split.data.crop, white=white)
+        return stem.inputs(photographs, device)
 
     def after_epoch(history: History) -> None:
         if watch:  # before saving, so that a resumed run misses no epoch
@@ -317,7 +320,7 @@ def _score(method: Method, split: Split, stem: Stem, inputs: Inputs, folder: Run
     """Store what looks familiar to the kept network, and its held-out answers in float32."""
     device, held_out = next(method.parameters()).device, split.rows("validation", "test")
     outputs, embeddings = grade(stem, method, inputs.batches(held_out))
-    # An encoder that has trained draws its own training eyes closer together than new ones.
+    # An encoder that has trained draws its own training images closer together than new ones.
     by_validation = not stem.encoder and len(split.rows("validation")) >= FEWEST_FAMILIAR
 
     def embed(photographs: Photographs, rows: torch.Tensor) -> torch.Tensor | None:
@@ -327,23 +330,18 @@ def _score(method: Method, split: Split, stem: Stem, inputs: Inputs, folder: Run
             return embeddings[torch.isin(held_out, rows)]
         return grade(stem, method, inputs.batches(rows))[1]
 
-    familiar = summarise(
-        split.photographs, split.rows("validation" if by_validation else "train"), embed
-    )
-    folder.write(files.FAMILIAR, *familiar.to_tensors())
+    usual = split.rows("validation" if by_validation else "train")
+    folder.write(files.FAMILIAR, *summarise(split.photographs, usual, embed).to_tensors())
 
     truth = split.table.loc[held_out.numpy()].reset_index(drop=True)
     truth = truth.rename(columns={task: f"true_{task}" for task in split.scales})
-    table = pd.concat(
-        [truth, prediction_table(method.probabilities(outputs), split.scales)], axis=1
-    )
+    predicted = prediction_table(method.probabilities(outputs), split.scales)
+    table = pd.concat([truth, predicted], axis=1)
     scores = {}
     for name, part in list(table.groupby("split"))[::-1]:  # validation comes first
         scores[name] = {task: score(*answers(part, task)) for task in split.scales}
     folder.write(files.PREDICTIONS, with_names(table, split.scales))
-    folder.write(
-        files.SCORES, exact_json.without_nan(scores)
-    )  # last, because it marks the run as finished
+    folder.write(files.SCORES, exact_json.without_nan(scores))  # this marks the run as finished
     (folder.path / files.CHECKPOINT).unlink(missing_ok=True)
 
 

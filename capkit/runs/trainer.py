@@ -49,9 +49,8 @@ class InOrder:
     rows: Tensor
 
     def __iter__(self) -> Iterator[Batch]:
-        for rows in self.rows.split(
-            self.examples.inputs.evaluation_batch * self.hardware.processes
-        ):
+        size = self.examples.inputs.evaluation_batch * self.hardware.processes
+        for rows in self.rows.split(size):
             yield self.examples.batch(rows, self.hardware)
 
 

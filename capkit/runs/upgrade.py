@@ -2,7 +2,7 @@
 
 Format 1 has no normalisation. Up to format 2 the weights have other names, which the kit's models
 load by themselves. Up to format 3 the tables count grades from 0, and there is no record of what
-the grader has seen.
+the model has seen.
 """
 
 import hashlib
@@ -42,9 +42,8 @@ def upgraded(name: str, content: Any, folder: Any) -> Any:
 
 def _config(config: dict[str, Any]) -> dict[str, Any]:
     settings, exact = config["settings"], exact_json.loads(config.get("exact_settings", "{}"))
-    config["exact_settings"] = exact_json.dumps(
-        settings | config.get("method_settings", {}) | exact
-    )
+    exact = settings | config.get("method_settings", {}) | exact
+    config["exact_settings"] = exact_json.dumps(exact)
     # A keyword of the user's own method could take the place of these two.
     if settings.get("keep") not in ("best", "last"):
         settings["keep"] = "best"
@@ -59,9 +58,8 @@ def _predictions(table: pd.DataFrame, scales: dict[str, list[str]]) -> pd.DataFr
     for task, names in scales.items():
         from_zero = [f"{task}_p{place}" for place in range(len(names))]
         if list(table.filter(regex=rf"^{task}_p-?\d+$")) == from_zero:
-            table = table.rename(
-                columns=dict(zip(from_zero, probability_columns(task, names), strict=True))
-            )
+            own = probability_columns(task, names)
+            table = table.rename(columns=dict(zip(from_zero, own, strict=True)))
             for column in (task, f"true_{task}"):
                 table[column] = to_numbers(table[column], names)
     return with_names(table, scales)
@@ -71,9 +69,8 @@ def _seen(folder: Any) -> Seen:
     """From the photographs that are still in place. Of the rest, digests or names must do."""
     config, table = folder.config(), folder.read("split.csv").query("split != 'test'")
     is_listed = folder.has("trained_on.json") or config["settings"]["start_from"]
-    listed = (
-        folder.read("trained_on.json") if is_listed else list(map(os.path.basename, table["path"]))
-    )
+    names = list(map(os.path.basename, table["path"]))
+    listed = folder.read("trained_on.json") if is_listed else names
     earlier = pd.DataFrame({"path": list(filter(os.path.isfile, listed)) if is_listed else []})
     table = pd.concat([table, earlier.assign(split="train")], ignore_index=True)
     photographs = surveyed(table["path"], config["settings"]["size"], config["data"]["crop"], False)

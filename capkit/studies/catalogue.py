@@ -1,4 +1,4 @@
-"""Studies with a name: the papers' tables, and the tests of the two ready graders."""
+"""Studies with a name: the papers' tables, and the tests of the two ready models."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -94,8 +94,8 @@ class StudyFolder:
             fold = run.path.name.partition("fold")[2]
             if bool(fold) != (job.part.fold is not None):
                 raise FileExistsError(
-                    f"{self.path} cannot hold runs on {job.part.label} both with folds and without. "
-                    "Choose another folder."
+                    f"{self.path} cannot hold runs on {job.part.label} both with folds and "
+                    "without. Choose another folder."
                 )
             if run.path.parent == own.parent and fold == own.name.partition("fold")[2]:
                 same = replace(job, seed=run.config()["seed"])
@@ -132,16 +132,13 @@ class StudyFolder:
         """Copies for a spreadsheet. One that may have been edited is kept under another name."""
         with FileLock(self.path / ".lock"):
             for name, frame in ((SCORES, table), (FAILURES, failures)):
-                if self.files.has(name) and (
-                    found := self.files.checksum(name)
-                ) not in self.files.checksums().get(name, ()):
-                    shutil.copy(
-                        self.path / name, self.path / name.replace(".csv", f".{found:08x}.csv")
-                    )
+                found = self.files.checksum(name) if self.files.has(name) else None
+                if found is not None and found not in self.files.checksums().get(name, ()):
+                    kept = name.replace(".csv", f".{found:08x}.csv")
+                    shutil.copy(self.path / name, self.path / kept)
                 self.files.write(name, frame)
 
 
 def _described(job: Job) -> dict[str, Any]:
-    return {"format": RUN_FORMAT} | identity.describe(
-        job.config, job.data, job.photographs(job.data)
-    )
+    photographs = job.photographs(job.data)
+    return {"format": RUN_FORMAT} | identity.describe(job.config, job.data, photographs)

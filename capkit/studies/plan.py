@@ -73,9 +73,8 @@ class Job:
         return part.data
 
     def photographs(self, data: Dataset) -> Photographs:
-        return cached_photographs(
-            data.table["path"], self.arm.config.settings.size, data.crop, True
-        )
+        size = self.arm.config.settings.size
+        return cached_photographs(data.table["path"], size, data.crop, True)
 
     def __str__(self) -> str:
         fold = "" if self.part.fold is None else f", fold {self.part.fold}"
@@ -272,9 +271,9 @@ def _check_external(job: Job) -> None:
         data, first = job.part.data, RunFolder(job.config.settings.start_from)
         common_scales(data.grade_names, data.name, part.data)
         table = data.table.reset_index(drop=True)
-        seen = Seen.of(
-            table.assign(split="train") if job.repeated else table, job.photographs(data)
-        )
+        if job.repeated:  # in some deal of the folds, any photograph may train
+            table = table.assign(split="train")
+        seen = Seen.of(table, job.photographs(data))
         if job.config.settings.start_from and first.begun:
             seen += first.seen()
         rows = part.data.table.reset_index(drop=True)

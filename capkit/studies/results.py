@@ -161,6 +161,5 @@ def _text(table: pd.DataFrame, style: str) -> str:
     ]
     keys = ["data", "split", "task", "recipe", "runs"]
     wide = table.assign(cell=cells).pivot_table("cell", keys, "score", "first", sort=False)
-    return (
-        wide.rename_axis(columns=None).sort_index(level=[0, 1, 2], sort_remaining=False).to_string()
-    )
+    wide = wide.rename_axis(columns=None).sort_index(level=[0, 1, 2], sort_remaining=False)
+    return wide.to_string()

@@ -82,7 +82,7 @@ def study(
     folds : int, optional
         Cross-validate, with patients and copies together. A given test split is in no fold.
     repeated : bool
-        True has each seed deal the folds afresh, so that the luck of one deal averages out.
+        True has each seed deal the folds afresh, so that no one deal decides the result.
     external : optional
         Other data sets, which every run grades whole.
     keep_weights : bool
@@ -229,10 +229,9 @@ def _compute_features(jobs: Iterable[Job], progress: bool) -> None:
     firsts = {(job.arm.label, job.part.label): job for job in jobs if _is_small(job)}
     for job in firsts.values():
         if not job.config.settings.start_from:  # whose encoder is in the first run's folder
+            stem = new_stem(job.config.settings)
             for part in (job.part, *job.external):
-                new_stem(job.config.settings).inputs(
-                    job.photographs(part.data), torch.device("cpu"), progress
-                )
+                stem.inputs(job.photographs(part.data), torch.device("cpu"), progress)
 
 
 def _attend(job: Job, order: int, folder: StudyFolder, keep: bool, blocking: bool) -> bool:

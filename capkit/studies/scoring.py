@@ -21,50 +21,27 @@ from capkit.utils import exact_json
 
 def scored(job: Job, run: Run) -> Record:
     """Grade the external sets into the run's folder, and describe and score every split."""
-    table, files = run.predictions, RunFolder(run.folder)
-    parts = dict(list(table.groupby("split", sort=False)))
+    files, parts = RunFolder(run.folder), dict(list(run.predictions.groupby("split", sort=False)))
     if (test := parts.get("test")) is not None:
-        copies = cached_photographs(
-            test["path"], job.config.settings.size, job.part.data.crop
-        ).groups
-        parts["test"] = test.assign(group=patient_groups(test, copies))
+        photographs = cached_photographs(test["path"], job.config.settings.size, job.part.data.crop)
+        parts["test"] = test.assign(group=patient_groups(test, photographs.groups))
     gradable = [one for one in job.external if set(one.data.tasks) & set(run.grade_names)]
     outside = {one.label: run.graded_on(one.data).assign(split=one.label) for one in gradable}
     if outside:
         files.write(EXTERNAL, pd.concat(outside.values()).drop(columns="group"))
     parts |= outside
-    files.write(
-        GROUPS, pd.concat(parts.values()).query("split != 'validation'").filter(["group", "split"])
-    )
+    resampled = pd.concat(parts.values()).query("split != 'validation'")
+    files.write(GROUPS, resampled.filter(["group", "split"]))
 
     rows, rare = [], {task: _rare_grades(run, task) for task in run.grade_names}
     temperatures = {task: run.temperature(task) for task in run.grade_names}
     for split, part in parts.items():
         outputs = run.outputs(part["path"], cached=True) if split == "test" else {}
         for task in part.columns.intersection(list(run.grade_names)):
-            truth, p = answers(part, task)
-            z, counted = (
-                outputs.get(f"latent_{task}", outputs.get("latent")),
-                [] if split in outside else rare[task],
-            )
-            more = {
-                "rare_recall": weighted_recall(truth, p.argmax(1), np.ones(len(truth)), counted),
-                "grade_order": np.nan if z is None else evaluation.grade_order(z.flatten(1), truth),
-                "ece": evaluation.calibration_error(truth, p),
-                "ece_calibrated": evaluation.calibration_error(
-                    truth, evaluation.with_temperature(p, temperatures[task])
-                ),
-                "temperature": temperatures[task],
-            }
-            rows.append(
-                {
-                    "split": split,
-                    "task": task,
-                    "images": len(truth),
-                    **evaluation.score(truth, p),
-                    **more,
-                }
-            )
+            latents = outputs.get(f"latent_{task}", outputs.get("latent"))
+            counted = [] if split in outside else rare[task]  # its scale may be another
+            scores = _scores(*answers(part, task), latents, counted, temperatures[task])
+            rows.append({"split": split, "task": task} | scores)
     return {
         "rows": rows,
         "rare": rare,
@@ -73,12 +50,25 @@ def scored(job: Job, run: Run) -> Record:
     }
 
 
+def _scores(
+    truth: np.ndarray, p: np.ndarray, z: torch.Tensor | None, rare: list[int], temperature: float
+) -> Record:
+    calibrated = evaluation.with_temperature(p, temperature)
+    return {
+        "images": len(truth),
+        **evaluation.score(truth, p),
+        "rare_recall": weighted_recall(truth, p.argmax(1), np.ones(len(truth)), rare),
+        "grade_order": np.nan if z is None else evaluation.grade_order(z.flatten(1), truth),
+        "ece": evaluation.calibration_error(truth, p),
+        "ece_calibrated": evaluation.calibration_error(truth, calibrated),
+        "temperature": temperature,
+    }
+
+
 def _rare_grades(run: Run, task: str) -> list[int]:
     """Those with less than an even share. Validation counts too, so that all seeds agree."""
-    table, names = run.table, run.grade_names[task]
-    counts = np.bincount(
-        to_places(table.loc[table["split"] != "test", task], names), minlength=len(names)
-    )
+    grades, names = run.table.query("split != 'test'")[task], run.grade_names[task]
+    counts = np.bincount(to_places(grades, names), minlength=len(names))
     return np.flatnonzero(counts < counts.mean()).tolist()
 
 

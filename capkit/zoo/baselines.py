@@ -156,10 +156,10 @@ class CornWithRegression(Heads):
 
 
 class WithLesions(Method):
-    """Two graders, with the geometric mean of their probabilities.
+    """Two heads, with the geometric mean of their probabilities.
 
     One reads the pooled features, and one the lesion probe's findings. Among hundreds of features
-    in one grader, those few numbers would be drowned.
+    in one head, those few numbers would be drowned.
     """
 
     def __init__(self, setup: Setup, *, spread: float = 0.7) -> None:

@@ -45,7 +45,7 @@ FROZEN = {"smoke": {**_FROZEN, "epochs": 10}, "laptop": _FROZEN, "paper": _FROZE
 RECOMMENDED: Values = dict(
     encoder="facebook/dinov2-small", size=448, pooling="mean-max", fixed_stages=10
 )
-# What `start_from` changes: small steps, so that a few eyes do not undo what many have taught.
+# What `start_from` changes: small steps, so that a few images do not undo what many have taught.
 ADAPTING: Values = dict(lr=3e-4)
 
 # Shaik et al. 2025, §4.2, which resizes and normalises the photographs and does not augment them.

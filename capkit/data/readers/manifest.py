@@ -99,9 +99,8 @@ def _lost_grade(texts: pd.Series, scale: Scale) -> list[str]:
         return []
     return [
         f"{texts.index[texts == ''][0]}, and {(texts == '').sum() - 1} more: the grade is empty, "
-        f"and no row has the mildest, {mildest!r}. pandas "
-        "reads the word None as empty, unless read_csv has keep_default_na=False. If these rows "
-        "are really ungraded, pass ungraded=['']."
+        f"and no row has the mildest, {mildest!r}. pandas reads the word None as empty, unless "
+        "read_csv has keep_default_na=False. If these rows are really ungraded, pass ungraded=['']."
     ]
 
 
@@ -136,11 +135,7 @@ def _disagreements(row: Row, first: Row) -> Iterator[str]:
     if len({folded(os.path.basename(os.path.dirname(name))) for name in names} - {"", "."}) > 1:
         yield f"{row['image']!r} and {first['image']!r} lead to one file. Put each in its folder."
         return
-    for column, what in {
-        "split": "split",
-        "dr": "grade",
-        "dme": "DME grade",
-        "patient": "patient",
-    }.items():
+    words = {"split": "split", "dr": "grade", "dme": "DME grade", "patient": "patient"}
+    for column, what in words.items():
         if patient_key(row.get(column)) != patient_key(first.get(column)):
             yield f"{row['image']!r} has another {what} in {first['place']}. Keep one of the rows."

@@ -37,9 +37,8 @@ def rows_in(path: Path) -> pd.DataFrame:
         for number, (image, label) in enumerate(zip(images, labels.ravel(), strict=True)):
             name, file = f"{key}[{number}]", folder / f"{list(arrays).index(key)}-{number:06d}.png"
             if not file.exists():
-                write_picture(
-                    file, Image.fromarray(image[..., 0] if 1 in image.shape[2:] else image)
-                )
+                pixels = image[..., 0] if 1 in image.shape[2:] else image
+                write_picture(file, Image.fromarray(pixels))
             row = {"image": name, "path": str(file), "grade": cell_text(label)}
             rows[f"{path}, {name}"] = row | split
     return pd.DataFrame.from_dict(rows, "index")

@@ -101,11 +101,9 @@ def _as_typed(patient: str, path: str) -> str:
 
 def _by_word(paths: list[list[str]]) -> list[str]:
     """From paths that all have the likes of "patient_10", and none if no patient recurs."""
-    patients = []
+    patients, pattern = [], r"\b(?:patient|subject|participant)s? (?:id )?([a-z]* ?\d+)"
     for parts in paths:
-        found = re.search(
-            r"\b(?:patient|subject|participant)s? (?:id )?([a-z]* ?\d+)", plain("/".join(parts))
-        )
+        found = re.search(pattern, plain("/".join(parts)))
         if not found:
             return []
         patients.append(found[1])

@@ -116,9 +116,8 @@ def _read_zenodo(root: Path, *, neighbours: int = 10) -> Manifest:
     check_number("neighbours", neighbours, 1, whole=True)
     rows, faults = {}, []
     for grade in range(len(SEVEN_GRADES)):
-        paths = [
-            p for folder in sorted(root.glob(f"{grade + 1}. *")) for p in photographs_in(folder)
-        ]
+        folders = sorted(root.glob(f"{grade + 1}. *"))
+        paths = [path for folder in folders for path in photographs_in(folder)]
         if not paths:
             faults.append(f"{root} has no photographs in '{grade + 1}. …'. Unzip it again.")
         for path in paths:

@@ -54,14 +54,11 @@ def read_cells(
     if not found and failure and b"\0\0" not in path.read_bytes():
         raise ValueError(f"Cannot read the table {path}: {failure}")
     if not found and not any(named.get(role) for role in required):
-        found = (
-            {"": _frame(str(path), bare[0], 0)} if (bare := _unheaded(readings, required)) else {}
-        )
+        bare = _unheaded(readings, required)
+        found = {"": _frame(str(path), bare[0], 0)} if bare else {}
     if not found:
-        top_rows = [
-            row for rows in readings.values() for row in list(rows.values())[:DEEPEST_HEADER]
-        ]
-        raise no_header(path, top_rows, named, required)
+        tops = [list(rows.values())[:DEEPEST_HEADER] for rows in readings.values()]
+        raise no_header(path, [row for top in tops for row in top], named, required)
     for frame in found.values():
         frame.attrs["code page"] = code_page
     return found

@@ -24,6 +24,7 @@ class Table:
     headed: bool = True
     categories: dict[str, list[str]] = field(default_factory=dict)  # of ordered Categoricals
     cells: pd.DataFrame = field(default_factory=pd.DataFrame)  # every row and column, as they came
+    footers: list[str] = field(default_factory=list)  # the rows of `cells` that are totals
 
 
 def read_table(
@@ -59,12 +60,9 @@ def read_frame(frame: pd.DataFrame, named: Named, required: Sequence[str]) -> Ta
     if lacking(list(cells), named, required):
         header = [list(cells)] if len(frame.columns) else []
         raise no_header(f"The {FRAME_NAME}", header, named, required)
-    places = [
-        f"{FRAME_NAME}, row {label!r}{f' (position {position})' if repeats else ''}"
-        for position, (label, repeats) in enumerate(
-            zip(frame.index.tolist(), frame.index.duplicated(False), strict=True)
-        )
-    ]
+    places = [f"{FRAME_NAME}, row {label!r}" for label in frame.index.tolist()]
+    for position in frame.index.duplicated(False).nonzero()[0]:
+        places[position] += f" (position {position})"
     cells = cells.set_axis(places)
     cells.attrs = {"place": FRAME_NAME}
     return table_of(cells, named)
@@ -88,14 +86,15 @@ def table_of(cells: pd.DataFrame, named: Named) -> Table:
     images = rows.get("image", firsts).str.lower().str.strip(": ")
     is_total = firsts.str.lower().str.strip(": ").isin(FOOTERS) | images.isin(FOOTERS)
     is_header = (rows == list(headers.values())).all(axis=1)
-    rows = rows[(rows != "").any(axis=1) & ~is_header & ~(is_total & images.isin(["", *FOOTERS]))]
+    is_footer = is_total & images.isin(["", *FOOTERS])
+    rows = rows[(rows != "").any(axis=1) & ~is_header & ~is_footer]
     categories = {
         role: list(map(cell_text, column.cat.categories))
         for role, column in columns.items()
         if getattr(column.dtype, "ordered", False)
     }
     faults, headed = cells.attrs.get("faults", []), cells.attrs.get("headed", True)
-    return Table(rows, headers, faults, headed, categories, cells)
+    return Table(rows, headers, faults, headed, categories, cells, list(cells.index[is_footer]))
 
 
 def refuse_garbled(cells: pd.DataFrame) -> None:

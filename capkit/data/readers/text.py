@@ -20,9 +20,8 @@ SPLIT_WORDS = {
 
 def plain(text: str) -> str:
     """Lower-case words and numbers with one space between: "PatientID" is "patient id"."""
-    spaced = re.sub(
-        r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})", " ", folded(text, case=False)
-    )
+    between_words = r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})"
+    spaced = re.sub(between_words, " ", folded(text, case=False))
     return " ".join(re.findall(r"[^\W\d_]+|\d+", spaced.casefold()))
 
 

@@ -68,16 +68,14 @@ def read(source: Path | pd.DataFrame, asked: Keywords) -> Manifest:
             del orders["dme"]
     manifest = checked(rows, orders, ungraded)
 
-    scales = [f"Scale of {t}: {', '.join(titles(n))}." for t, n in manifest.grade_names.items()]
+    found = {task: names for task, names in manifest.grade_names.items() if names}
+    scales = [f"Scale of {task}: {', '.join(titles(names))}." for task, names in found.items()]
     manifest.notes = [*notes, *scales, *manifest.notes]
     manifest.faults[:0] = table.faults
     if manifest.advice and isinstance(source, Path):
         manifest.advice = unpacking_advice(asked.folder or source) or manifest.advice
-    if (
-        "split" in manifest.table
-        and "split" not in table.headers
-        and manifest.table["split"].nunique() == 1
-    ):
+    is_implied = "split" in manifest.table and "split" not in table.headers
+    if is_implied and manifest.table["split"].nunique() == 1:
         del manifest.table["split"]  # the other tables' grades are withheld
     if asked.patient is None and "patient" not in manifest.table and len(manifest.table):
         paths.add_patients(manifest)
@@ -125,20 +123,14 @@ def _in_folder(root: Path, asked: Keywords) -> tuple[Table, list[str]]:
         for path in lists.keys() & faulty:
             raise refusals[path]  # without it, a split that the data state would be lost
     table, names = folders.as_one(root, tables, asked.folder), [p.relative_to(root) for p in tables]
-    if (
-        len(tables) == 1
-        and not table.headed
-        and (by_folders := _folders_instead(root, table, asked))
-    ):
-        return Table(by_folders[0], {}), [
-            *by_folders[1],
-            f"Not used: {names[0]}, which has no header.",
-        ]
-    texts = {path: split for path, split in lists.items() if path.suffix in (".txt", ".csv")}
-    if "split" not in table.rows and (
-        splits := folders.splits_from_lists(table.rows["image"], texts)
-    ):
-        table.rows["split"], lists = splits, {}
+    is_bare_list = len(tables) == 1 and not table.headed
+    if is_bare_list and (instead := _folders_instead(root, table, asked)):
+        rows, notes = instead
+        return Table(rows, {}), [*notes, f"Not used: {names[0]}, which has no header."]
+    if "split" not in table.rows:
+        texts = {path: split for path, split in lists.items() if path.suffix in (".txt", ".csv")}
+        if splits := folders.splits_from_lists(table.rows["image"], texts):
+            table.rows["split"], lists = splits, {}
     unused = [f"Not used: {refusals[path]}" for path in refusals if path in faulty or path in lists]
     return table, [_columns(" and ".join(map(str, names)), table), *unused]
 
@@ -154,11 +146,8 @@ def _folders_instead(
     if rows is None or not rows["grade"].isin(scale_of(rows["grade"], order).places).all():
         return None
     both = rows.merge(listed.rows, on="path")
-    if (
-        order is None
-        and rows["grade"].str.isdecimal().all()
-        and any(both["grade_x"] != both["grade_y"])
-    ):
+    are_numbers = order is None and rows["grade"].str.isdecimal().all()
+    if are_numbers and any(both["grade_x"] != both["grade_y"]):
         raise ValueError(
             f"The list in {root} and the names of the folders beside it give different grades. "
             "Load the list by its path, or give the folders' names in grades=."
@@ -179,9 +168,8 @@ def _order(
     if given is None and column not in table.categories:
         return None
     # A "-" stays, as the mildest of "-", "+" and "++".
-    graded = [
-        n for n in table.categories.get(column, ()) if n == "-" or not is_ungraded(n, ungraded)
-    ]
+    categories = table.categories.get(column, ())
+    graded = [name for name in categories if name == "-" or not is_ungraded(name, ungraded)]
     order = graded if given is None else as_list(given)
     refuse_sorted(order, keyword, typed=given is not None)
     return order
