@@ -44,7 +44,7 @@ def test_a_users_own_model_learns_in_the_kit_and_under_the_losses(tmp_path, monk
     assert page["losses"][-1] < page["losses"][0] and page["criterion"].log_variances.all()
 
     (checkpoint,) = tmp_path.rglob("*.ckpt")
-    restored = page["Grader"].load_from_checkpoint(checkpoint, map_location="cpu")
+    restored = page["Model"].load_from_checkpoint(checkpoint, map_location="cpu")
     assert restored.daw.gamma == 0.15 and restored.maoc.seen.all()
     trained = page["trainer"].lightning_module.maoc.prototypes
     assert torch.equal(restored.maoc.prototypes, trained.cpu())
