@@ -40,9 +40,10 @@ class Saved(ipywidgets.DOMWidget):
         return {"text/html": page, "image/png": png, "text/plain": f"An explorer at {values}"}
 
     def _ipython_display_(self, **options: Any) -> None:
-        self.add_class(f"capkit-live-{self.model_id}")
+        box = ipywidgets.VBox([self])  # an anywidget alone is not marked when its kernel is gone
+        box.add_class(f"capkit-live-{self.model_id}")
         # This is written out because ipywidgets 7, as on Colab, has no call for it.
-        view = {"version_major": 2, "version_minor": 0, "model_id": self.model_id}
+        view = {"version_major": 2, "version_minor": 0, "model_id": box.model_id}
         display({"application/vnd.jupyter.widget-view+json": view, "text/plain": NOTE}, raw=True)
         self._handle = self._handle or DisplayHandle()
         self._handle.display(self._still_bundle(), raw=True)

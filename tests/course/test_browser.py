@@ -85,7 +85,7 @@ def run_cells(server, folder, page):
         notebook = nbformat.v4.new_notebook(cells=[*map(nbformat.v4.new_code_cell, cells)])
         notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
         nbformat.write(notebook, file)
-        expect.set_options(timeout=PATIENCE)
+        expect.set_options(timeout=PATIENCE / 4)
         page.goto(server(file.name))
         page.get_by_text("| Idle").wait_for()
         command(page, "Run", "runmenu:run-all")
@@ -122,8 +122,8 @@ def test_a_slider_waits_for_cells_moves_its_picture_and_is_kept_on_reopening(
     file = run_cells(HELD, 'wait_for("run")', CURVES, END)
     live, still = page.locator("[class*=capkit-live]"), page.locator("img[alt*=' = ']")
     notes = page.get_by_text("To get its sliders").locator("visible=true")
-    style = "getComputedStyle(document.querySelector('[class*=capkit-live]'), '::{}')".format
-    waiting, stale = style("after"), style("before")
+    style = "getComputedStyle(document.querySelector('[class*=capkit-live]{}'), '::{}')".format
+    waiting, stale = style("", "after"), style(" > *", "before")
 
     live.locator(".noUi-handle").press("ArrowRight")
     page.wait_for_function(f"{waiting}.content.includes({WAITING!r}) && {waiting}.opacity == 1")
@@ -139,9 +139,7 @@ def test_a_slider_waits_for_cells_moves_its_picture_and_is_kept_on_reopening(
     assert page.locator('[data-mime-type="application/vnd.jupyter.stderr"]').count() == 0
 
     save(page)
-    command(page, "Kernel", "kernelmenu:restart")
-    with page.expect_response(re.compile("/restart")):
-        page.locator(".jp-Dialog .jp-mod-accept").click()
+    restart(page)
     expect(notes).to_have_count(1)  # a dead slider gives way at once
     page.goto(server(file.name))
     page.get_by_text("| Idle").wait_for()
@@ -151,6 +149,12 @@ def test_a_slider_waits_for_cells_moves_its_picture_and_is_kept_on_reopening(
     expect(widget).to_be_hidden()
     expect(page.get_by_alt_text("x = 0.1")).to_be_visible()
     expect(page.locator(".jp-OutputArea").nth(2).locator("img")).to_be_visible()  # the curves
+
+
+def restart(page):
+    command(page, "Kernel", "kernelmenu:restart")
+    with page.expect_response(re.compile("/restart")):
+        page.locator(".jp-Dialog .jp-mod-accept").click()
 
 
 def save(page):
@@ -175,8 +179,7 @@ def test_the_atlas_and_the_playground_answer_from_the_kernel(run_cells, page, qu
 
     save(page)
     assert "image/jpeg" not in file.read_text(encoding="utf-8")
-    command(page, "Kernel", "kernelmenu:restart")
-    page.locator(".jp-Dialog .jp-mod-accept").click()
+    restart(page)
     for still in page.locator("[class^=capkit-still] img").all():
         expect(still).to_be_visible()
     expect(page.locator(".capkit").locator("visible=true")).to_have_count(0)

@@ -16,7 +16,7 @@ from scipy import stats
 import capkit
 from capkit.explorers.eyes import Eyes
 from capkit.explorers.plane import STEPS, Choices, Plane
-from capkit.explorers.widgets import BROWSER, as_json
+from capkit.explorers.widgets import BROWSER
 
 pytestmark = pytest.mark.browser
 REPLAY = """(given) => {
@@ -40,7 +40,7 @@ SETTINGS = {
 
 @pytest.fixture(scope="module")
 def data():
-    return json.loads(as_json(data_of("playground")))
+    return data_of("playground")
 
 
 @pytest.fixture(scope="module")
