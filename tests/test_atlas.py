@@ -103,7 +103,7 @@ def test_the_kits_pictures_are_those_of_the_model_as_it_was(scale):
     shown, rebuilt = atlas(model, images, GRADES), model.decode(model.encode(images))
     nn.init.zeros_(model.decoder.layers[-1].bias)
     for number, expected in ((None, images), (0, rebuilt)):
-        picture = decoded(shown.on_picture(5, number))[..., 0]
+        picture = decoded(shown.on_pictures([5], number)[0])[..., 0]
         np.testing.assert_allclose(picture, expected[5, 0] * 255 / scale, atol=3)
 
 

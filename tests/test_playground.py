@@ -95,7 +95,7 @@ def test_a_grade_is_numbered_on_its_centre_unless_another_lies_there_too(eyes):
     plane, (_, (axis,)) = Plane(eyes, Choices(), 0), panels()
     plane.outputs["latent"] = torch.tensor([[0.0, 0.0], [0.1, 0.0], [2.0, 1.0]])[eyes.grades]
     draw_plane(axis, plane, np.array([0, 0, 3]))
-    numbers = {text.get_text(): tuple(text.xy) for text in axis.texts}
+    numbers = {text.get_text(): text.get_position() for text in axis.texts}
     assert numbers == {"2": (2, 1)}
 
 

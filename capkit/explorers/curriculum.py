@@ -85,9 +85,8 @@ def schedule() -> Explorer:
         for p, colour in zip(EXAMPLES.values(), SERIES, strict=False):
             weight_axis.plot(p**gammas, color=colour, linewidth=2)
 
-    epochs = ipywidgets.IntSlider(
-        400, min=10, max=500, step=10, description="epochs of the fall", **WIDE
-    )
+    stops = {"min": 10, "max": 500, "step": 10}
+    epochs = ipywidgets.IntSlider(400, description="epochs of the fall", **stops, **WIDE)
     return Explorer(Scene(figure, draw), **_gammas(), epochs=epochs)
 
 

@@ -141,9 +141,7 @@ def draw_map(
     return mark
 
 
-def live_curves(
-    groups: Mapping[str, Sequence[str]] | None = None,
-) -> Callable[[pd.DataFrame | list[dict]], None]:
+def live_curves(groups: Mapping[str, Sequence[str]] | None = None) -> Callable[[Any], None]:
     """An ``on_epoch`` for `capkit.train` or `capkit.fit`, which keeps its curves up to date.
 
     `groups` gives each panel's label and history columns, as for `plots.curves`. Epochs shorter

@@ -1,13 +1,10 @@
 """The atlas: the latent space of any trained model. Its page is atlas.js."""
 
-import io
-from base64 import b64encode
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image
 from sklearn.decomposition import PCA
 from sklearn.manifold import TSNE
 
@@ -15,7 +12,7 @@ from capkit import CapWae, Method, Run
 from capkit.explorers.maps import Map
 from capkit.explorers.randomness import OwnRandomness
 from capkit.explorers.subjects import Subject, of_model, of_run
-from capkit.explorers.widgets import Scripted, as_png
+from capkit.explorers.widgets import Scripted, as_address, as_png
 from capkit.plots.style import panels
 from capkit.utils.messages import unknown_name
 
@@ -47,11 +44,10 @@ class Atlas(Scripted):
         self._save()
         return [each.points[chosen["view"]] for each in self.maps]
 
-    def on_picture(self, eye: int, model: int | None) -> str:
-        """An image's photograph or, with the number of a map, its reconstruction."""
-        pixels = self._subjects[model or 0].pixels(eye, model is not None)  # type: ignore[misc]
-        Image.fromarray(pixels).save(file := io.BytesIO(), "jpeg", quality=95, subsampling=0)
-        return f"data:image/jpeg;base64,{b64encode(file.getvalue()).decode()}"
+    def on_pictures(self, eyes: list[int], model: int | None) -> list[str]:
+        """Some images' photographs or, given the number of a map, its reconstructions of them."""
+        pixels: Any = self._subjects[model or 0].pixels
+        return [as_address(pixels(eye, model is not None)) for eye in eyes]
 
     def still(self) -> tuple[bytes, str]:
         maps = self.maps[:MOST_SHOWN]

@@ -119,15 +119,14 @@ def mmd() -> Explorer:
 def maoc(names: Sequence[str] = DR_GRADES) -> Explorer:
     """Explore how MAOC moves points on a plane, under its margin and its compactness weight."""
     figure, (before, after) = panels(2, width=3.8, height=4.0)
-    size = len(names)
-    grades, colours = torch.arange(size).repeat_interleave(POINTS), np.array(grade_colours(size))
-    start = maoc_clusters(size)
+    start, colours = maoc_clusters(len(names)), np.array(grade_colours(len(names)))
+    grades = torch.arange(len(names)).repeat_interleave(POINTS)
     grade_key(figure, names)
 
     def scatter(axis: Axes, z: Tensor) -> None:
         rays = [[(0, 0), tip] for tip in z.mean(1).tolist()]
         axis.add_collection(LineCollection(rays, colors=colours, linewidths=2))
-        axis.scatter(*z.flatten(0, 1).T, s=12, color=colours[grades], linewidths=0)
+        axis.scatter(z[..., 0], z[..., 1], s=12, color=colours[grades], linewidths=0)
 
     for axis, title in ((before, "Before"), (after, f"After {STEPS} steps down Eq. 12")):
         label(axis, title, "z 1", "z 2", xlim=(-0.72, 0.72), ylim=(-0.68, 0.76), aspect="equal")

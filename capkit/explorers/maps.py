@@ -57,9 +57,9 @@ class Map:
         """A still picture. It has only the dots, so that a saved notebook holds no photograph."""
         small = np.array(self.splits) == "train"
         levels, names, colours = self.colourings().get(colour, (np.full(len(small), -1), [], []))
-        shades = np.array([*colours, GREY])[levels]
+        shades, (x, y) = np.array([*colours, GREY])[levels], self.points[view].T
         for rows, size, alpha in ((small, 7, 0.6), (~small, 22, 1)):
-            axis.scatter(*self.points[view][rows].T, size, shades[rows], alpha=alpha, lw=0)
+            axis.scatter(x[rows], y[rows], size, shades[rows], alpha=alpha, lw=0)
         words = f"PCA, with {self.explained:.0%} of the variance" if view == "pca" else "t-SNE"
         words += "\nsmall dots: training images" if small.any() else ""
         if prior and view == "pca" and self.prior is not None:

@@ -41,7 +41,8 @@ def draw_plane(axis: Axes, plane: Plane, view: np.ndarray) -> None:
         # Where grades run together, numbers would hide each other and the dots.
         if sum(centre.dist(other) < BADGE * (right - left) for other in centres.values()) == 1:
             ring = {"boxstyle": "circle,pad=0.2", "fc": "white", "ec": colours[grade], "lw": 2}
-            axis.annotate(str(numbers[grade]), centre.tolist(), ha="center", va="center", bbox=ring)
+            x, y = centre.tolist()
+            axis.text(x, y, str(numbers[grade]), ha="center", va="center", bbox=ring)
     axis.set(xlim=(left, right), ylim=(bottom, top), aspect="equal")
 
 

@@ -57,7 +57,7 @@ def described(plane: Plane) -> dict[str, Any]:
 
 def snapshot(plane: Plane) -> dict[str, Any]:
     """What the page needs for one frame."""
-    layers = [(each.weight.flatten(), each.bias) for each in plane.model.classifier[::2]]
+    weights = [each.flatten() for each in plane.model.classifier.parameters()]
     return {
         "steps": plane.steps,
         "latents": plane.latents,
@@ -65,7 +65,7 @@ def snapshot(plane: Plane) -> dict[str, Any]:
         **{name: getattr(plane, name)() for name in ("readings", "contours", "view")},
         "choices": asdict(plane.choices),
         "clouds": list(plane.clouds().items()),
-        "classifier": layers if plane.classifies else None,
+        "classifier": [weights[:2], weights[2:]] if plane.classifies else None,
     }
 
 

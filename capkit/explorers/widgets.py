@@ -13,6 +13,7 @@ import ipywidgets
 import traitlets
 from IPython.display import DisplayHandle, display
 from matplotlib.figure import Figure
+from PIL import Image
 
 BROWSER = Path(__file__).with_name("browser")
 NOTE = "This is a still picture. To get its sliders, run the notebook down to this cell."
@@ -81,6 +82,11 @@ def as_json(value: object) -> str:
 
 def _shortened(number: str) -> float:
     return float(f"{float(number):.5g}")
+
+
+def as_address(pixels: Any) -> str:
+    Image.fromarray(pixels).save(file := io.BytesIO(), "jpeg", quality=95, subsampling=0)
+    return f"data:image/jpeg;base64,{b64encode(file.getvalue()).decode()}"
 
 
 def as_png(figure: Figure) -> bytes:

@@ -33,11 +33,11 @@ CELLS = [
     "print('The', 'end.')",
 ]
 # Points at places all over a map. Each time runs until the frame with the eye's card is painted.
-POINT = """async (atlas, pause) => {
+POINT = """async (atlas, count) => {
   const frame = atlas.querySelector(".atlas-frame"), card = atlas.querySelector(".atlas-card");
   const { left, top, width } = frame.getBoundingClientRect(), times = [];
   const waits = () => card.querySelector("figure:not([hidden])")?.textContent === "Loading…";
-  for (let k = 0; k < 1000 && times.length < 60; k++) {
+  for (let k = 0; k < 1000 && times.length < count; k++) {
     const before = card.dataset.eye, started = performance.now();
     const [x, y] = [0.7549, 0.5698].map((step) => width * ((k * step) % 1));
     frame.dispatchEvent(new PointerEvent("pointermove", { clientX: left + x, clientY: top + y }));
@@ -45,7 +45,7 @@ POINT = """async (atlas, pause) => {
     do await new Promise(requestAnimationFrame); while (waits());
     await new Promise((done) => setTimeout(done));
     times.push(performance.now() - started);
-    await new Promise((done) => setTimeout(done, pause));
+    await new Promise((done) => setTimeout(done, 100));
   }
   frame.dispatchEvent(new PointerEvent("pointerleave"));
   return times;
@@ -91,6 +91,10 @@ def lab(folder: Path) -> Iterator[Page]:
         server.wait(60)
 
 
+def report(what: str, times: list[float]) -> None:
+    print(f"Pointing, {what}: median {np.median(times):.0f} ms, slowest {max(times):.0f} ms")
+
+
 def main(folder: Path, data: str) -> None:
     run = capkit.train("cap-wae", data, frozen=True, out=folder / "run", progress=False)
     for view in ("pca", "tsne"):
@@ -101,8 +105,11 @@ def main(folder: Path, data: str) -> None:
     with lab(folder) as page:
         for atlas, what in zip(page.locator(".atlas").all(), (data, "5,000 rows"), strict=True):
             atlas.scroll_into_view_if_needed()
-            median, most, worst = np.percentile(atlas.evaluate(POINT, 200), [50, 95, 100])
-            print(f"Pointing, {what}: median {median:.0f} ms, 95% {most:.0f}, worst {worst:.0f}")
+            report(f"{what}, at once", atlas.evaluate(POINT, 10))
+            started = time.perf_counter()
+            atlas.locator(".atlas-card:not([data-loading=true])").wait_for()
+            print(f"Any photographs have all arrived {time.perf_counter() - started:.0f} s later")
+            report(f"{what}, after that", atlas.evaluate(POINT, 60))
 
         playground = page.locator(".playground")
         playground.scroll_into_view_if_needed()

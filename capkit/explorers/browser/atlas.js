@@ -12,6 +12,8 @@ const GROUPS = { all: "all", train: "training", held: "held out" };
 const SPLITS = { train: "training set", validation: "validation set", test: "test set", held: "held out" };
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 const UNKNOWN = "#a0a0a0";
+const BATCH = 8; // photographs in one question, few enough that the shown eye does not wait long
+const MOST_PRELOADED = 1000;
 const REACH = 28; // in pixels: how near to a dot the pointer must be
 
 function show(element, data, ask) {
@@ -96,7 +98,7 @@ function show(element, data, ask) {
     const isNew = eye !== state.pointed || eye === null;
     state.pointed = eye;
     if (isNew) mark();
-    card.expect(near.slice(0, 40).map(([, each]) => each));
+    card.expect(near.slice(0, 24).map(([, each]) => each));
   }
 
   function keep() {
@@ -248,41 +250,63 @@ function paintMap({ canvas, model, places, visible, draws }, { colour }) {
 
 // One eye: its photograph, and what each model makes of it.
 //
-// Pictures are asked for one at a time: first those of the eye that is shown, and then the
-// photographs around the pointer. None is part of the widget's state, so none is saved.
+// The shown eye's pictures are asked for first, then the photographs around the pointer, and then,
+// once the card has been seen, all the others. None is part of the widget's state, so none is saved.
 function eyeCard(card, data, ask) {
   const heading = add(card, "div", "atlas-heading", { "aria-live": "polite" });
   const photograph = add(card, "figure", "atlas-photograph", { hidden: !data.photographs });
   const answers = add(card, "div", "atlas-answers");
   const pictures = new Map(); // by "eye/model", where a photograph has no model
-  let [shown, figures, expected, isAsking] = [null, new Map(), [], false];
+  const [asked, busy] = [new Set(), new Set()];
+  let [shown, figures, expected, preloaded] = [null, new Map(), [], []];
 
   function fill() {
     for (const [key, figure] of figures) {
       const found = pictures.get(key);
-      if (found instanceof Image) figure.replaceChildren(found);
+      if (found instanceof Image) found.parentNode === figure || figure.replaceChildren(found);
       else figure.textContent = found ?? "Loading…";
     }
   }
 
-  async function fetchPictures() {
-    if (isAsking || !data.photographs) return;
-    isAsking = true;
-    const next = () => [...figures.keys(), ...expected.map((eye) => `${eye}/`)].find((key) => !pictures.has(key));
-    for (let key; (key = next()); ) {
-      const [eye, model] = key.split("/").map((part) => (part ? +part : null));
-      try {
-        const alt = `${model === null ? "The photograph" : "The reconstruction of"} ${data.eyes[eye]}`;
-        const image = Object.assign(new Image(), { alt, src: await ask("picture", { eye, model }) });
-        await image.decode();
-        pictures.set(key, image);
-      } catch (error) {
-        pictures.set(key, `No picture. ${error.message}`);
-      }
-      if (figures.has(key)) fill();
-    }
-    isAsking = false;
+  async function load(eyes, model) {
+    const sources = await ask("pictures", { eyes, model });
+    const kind = model === null ? "The photograph" : "The reconstruction of";
+    const images = eyes.map((eye, k) => Object.assign(new Image(), { alt: `${kind} ${data.eyes[eye]}`, src: sources[k] }));
+    await Promise.all(images.map((image) => image.decode()));
+    eyes.forEach((eye, k) => pictures.set(`${eye}/${model ?? ""}`, images[k]));
   }
+
+  // Two queues, each with one question at a time. The second waits while the first has work.
+  async function fetchPictures() {
+    if (!data.photographs) return;
+    const key = [...figures.keys()].find((each) => !pictures.has(each));
+    const queue = key ? "shown" : "others";
+    if (busy.has(queue)) return;
+    const missing = (eye) => !asked.has(eye) && !pictures.has(`${eye}/`);
+    const eyes = key ? [] : [...new Set([...expected, ...preloaded])].filter(missing).slice(0, BATCH);
+    card.dataset.loading = Boolean(key || eyes.length);
+    if (!key && !(eyes.length && card.isConnected)) return;
+    busy.add(queue);
+    if (key) {
+      const [eye, model] = key.split("/").map((part) => (part ? +part : null));
+      await load([eye], model).catch((error) => pictures.set(key, `No picture. ${error.message}`));
+    } else {
+      eyes.forEach((eye) => asked.add(eye));
+      await load(eyes, null).catch(() => {}); // the fault is shown if its eye is pointed at
+    }
+    busy.delete(queue);
+    fill();
+    fetchPictures();
+  }
+
+  // The site's photographs are files, which are quick to fetch and may cost a phone's data.
+  const watcher = new IntersectionObserver((entries) => {
+    if (data.recorded || !entries.some((entry) => entry.isIntersecting)) return;
+    preloaded = range(Math.min(data.eyes.length, MOST_PRELOADED));
+    watcher.disconnect();
+    fetchPictures();
+  });
+  watcher.observe(card);
 
   function addAnswer(number, eye) {
     const model = data.models[number];

@@ -4,12 +4,12 @@ function mount(element, data) {
   const start = { ...data.start, ...JSON.parse(element.dataset.start ?? "{}") };
   const answers = {
     choose: ({ view }) => data.models.map((model) => model.points[view]),
-    picture: ({ eye }) => new URL(`eyes/${data.eyes[eye]}.webp`, here).href,
+    pictures: ({ eyes }) => eyes.map((eye) => new URL(`eyes/${data.eyes[eye]}.webp`, here).href),
   };
   element.replaceChildren();
   const note = write(element, "p", "explorer-note", data.about);
   note.prepend(write(note, "strong", "", "Recorded results. "));
-  show(element, { ...data, start }, async (question, given) => answers[question](given));
+  show(element, { ...data, start, recorded: true }, async (question, given) => answers[question](given));
   if (!data.photographs) return;
   const credit = add(element, "p", "explorer-note");
   const link = (textContent, href) => add(credit, "a", "", { textContent, href });
