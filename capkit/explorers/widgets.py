@@ -13,6 +13,7 @@ import ipywidgets
 import traitlets
 from IPython.display import DisplayHandle, display
 from matplotlib.figure import Figure
+from PIL import Image
 
 BROWSER = Path(__file__).with_name("browser")
 NOTE = "This is a still picture. To get its sliders, run the notebook down to this cell."
@@ -40,9 +41,10 @@ class Saved(ipywidgets.DOMWidget):
         return {"text/html": page, "image/png": png, "text/plain": f"An explorer at {values}"}
 
     def _ipython_display_(self, **options: Any) -> None:
-        self.add_class(f"capkit-live-{self.model_id}")
+        box = ipywidgets.VBox([self])  # an anywidget alone is not marked when its kernel is gone
+        box.add_class(f"capkit-live-{self.model_id}")
         # This is written out because ipywidgets 7, as on Colab, has no call for it.
-        view = {"version_major": 2, "version_minor": 0, "model_id": self.model_id}
+        view = {"version_major": 2, "version_minor": 0, "model_id": box.model_id}
         display({"application/vnd.jupyter.widget-view+json": view, "text/plain": NOTE}, raw=True)
         self._handle = self._handle or DisplayHandle()
         self._handle.display(self._still_bundle(), raw=True)
@@ -80,6 +82,11 @@ def as_json(value: object) -> str:
 
 def _shortened(number: str) -> float:
     return float(f"{float(number):.5g}")
+
+
+def as_address(pixels: Any) -> str:
+    Image.fromarray(pixels).save(file := io.BytesIO(), "jpeg", quality=95, subsampling=0)
+    return f"data:image/jpeg;base64,{b64encode(file.getvalue()).decode()}"
 
 
 def as_png(figure: Figure) -> bytes:
