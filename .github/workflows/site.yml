@@ -14,7 +14,9 @@ concurrency: site
 jobs:
   build:
     runs-on: ubuntu-latest
-    timeout-minutes: 20
+    timeout-minutes: 40
+    env:
+      CAPKIT_DATA: ${{ github.workspace }}/build/data
     steps:
       - uses: actions/checkout@v7
         with:
@@ -26,6 +28,13 @@ jobs:
       - uses: actions/setup-node@v7
         with:
           node-version: 22
+      - run: make .venv/with-site TORCH=cpu
+      - uses: actions/cache@v6
+        with:
+          path: build/data/idrid
+          key: idrid-${{ hashFiles('capkit/data/readers/published.py') }}
+      - name: Fetch IDRiD, unless the cache had it, so that the site shows real retinas
+        run: .venv/bin/capkit fetch idrid
       - run: make site TORCH=cpu
         env:
           CAPKIT_REPOSITORY: ${{ github.server_url }}/${{ github.repository }}

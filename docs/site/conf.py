@@ -2,12 +2,12 @@
 
 project = html_title = "capkit"
 language = "en"
-extensions = ["myst_nb", "sphinx.ext.autodoc", "numpydoc", "extension"]
+extensions = ["myst_nb", "sphinx.ext.autodoc", "numpydoc", "extension", "pictures"]
 exclude_patterns = ["assets", "files"]
 
 nb_execution_mode = "off"
 nb_render_markdown_format = "myst"
-nb_code_prompt_show, nb_code_prompt_hide = "Show the code", "Hide the code"
+nb_mime_priority_overrides = [("html", "image/jpeg", 45)]  # before a photograph's far larger PNG
 myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 4
 myst_ref_domains = ["std"]  # a link to #mmd means the explorer, and not the function

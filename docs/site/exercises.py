@@ -7,6 +7,7 @@ import re
 import tomllib
 from html import escape
 
+from cells import tags
 from links import ROOT
 from nbformat import NotebookNode
 from nbformat.v4 import new_output
@@ -39,14 +40,14 @@ def for_reading(cells: list[NotebookNode], download: str) -> list[NotebookNode]:
             question.source = _answerable(question.source, choice[1], choice[2], more)
             blank = rf"(?m)^{choice[3]} = \.\.\..*"
             cell.source, cell.outputs = re.sub(blank, "", CHOICE.sub("", cell.source)).strip(), []
-        elif "exercise" in cell.metadata.get("tags", []):  # in place of "Not solved yet"
+        elif "exercise" in tags(cell):  # in place of "Not solved yet"
             cell.outputs = [new_output("display_data", {"text/html": ELSEWHERE.format(download)})]
     return [cell for cell in cells if cell.source]
 
 
 def _explanation(cell: NotebookNode) -> str:
     """Empty a choice's solution. Gives what it says besides the letter."""
-    if "solution" not in cell.metadata.get("tags", []):
+    if "solution" not in tags(cell):
         return ""
     words, cell.source = cell.source, ""
     words = re.sub(r"</?details>|<summary>.*?</summary>", "", words)

@@ -8,7 +8,6 @@ from typing import Any
 
 import explorers
 from docutils import nodes
-from PIL import Image
 from sphinx.application import Sphinx
 from sphinx.errors import ExtensionError
 from sphinx.writers.html5 import HTML5Translator
@@ -57,22 +56,6 @@ def keep_bars(app: Sphinx, _kind: str, _name: str, _: Any, _options: Any, lines:
     lines[:] = [code_or_bar.sub(lambda found: found[1] or r"\|", line) for line in lines]
 
 
-def frame_pictures(app: Sphinx, _name: str, _template: str, context: Any, _page: Any) -> None:
-    """Make each figure a link to itself at its own size, which a phone opens in place."""
-    files = {name: app.srcdir / file for file, name in app.builder.images.items()}
-
-    def framed(picture: re.Match[str]) -> str:
-        attributes, address, name = picture.groups()
-        with Image.open(files[name]) as image:
-            width, height = image.size
-        # A size keeps the page still as pictures arrive.
-        tag = f'<img loading="lazy" width="{width}" height="{height}" {attributes}>'
-        return f'<a class="picture" href="{address}" style="--width: {width}px">{tag}</a>'
-
-    pattern = r'<img ([^>]*src="([./]*_images/([^"]+))"[^>]*)>'
-    context["body"] = re.sub(pattern, framed, context.get("body", ""))
-
-
 def mark_lines(_app: Sphinx, _name: str, _template: str, context: Any, _page: Any) -> None:
     """Tell site.css how far each line of code is indented. No span of Pygments has two lines."""
 
@@ -110,7 +93,6 @@ def setup(app: Sphinx) -> None:
     app.add_html_math_renderer("katex", (write_maths, None), (write_maths, None))
     app.connect("doctree-read", typeset, priority=400)  # before headings go into the contents
     app.connect("autodoc-process-docstring", keep_bars)
-    app.connect("html-page-context", frame_pictures)
     app.connect("html-page-context", mark_lines)
     app.connect("html-page-context", load_explorers)
     app.connect("build-finished", mend_scripts)

@@ -2,7 +2,7 @@
 
 FOLDER/source gets the pages as Sphinx is to read them, and FOLDER/html the site. With the address
 of a GitHub repository in CAPKIT_REPOSITORY, FOLDER/hosted gets the lessons for Colab and Kaggle.
-With IDRiD in CAPKIT_DATA, the lessons show real retinas.
+With IDRiD in CAPKIT_DATA, the front page and the lessons show real retinas.
 """
 
 import os

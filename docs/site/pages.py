@@ -1,4 +1,4 @@
-"""Lay out the site's sources: the README, lessons and manual as committed, and what joins them."""
+"""Lay out the site's sources: the lessons, README and manual as committed, and what joins them."""
 
 import ast
 import json
@@ -11,11 +11,12 @@ from pathlib import Path
 
 import exercises
 import explorers
+import front
 import hosts
 import nbformat
 import retinas
+from cells import parsed, purpose, tags
 from links import LESSONS, ROOT, relinked
-from pictures import described, parsed, shows_a_picture
 
 import capkit
 from capkit.explorers.widgets import NOTE
@@ -32,14 +33,11 @@ Each one's lesson says what to look for.
 STORED = """<p class="aside">This page shows a stored run, and its explorers work here.
 To run or change the code, open the notebook with
 <a href="../docs/install.html">capkit installed</a>.</p>"""
-# The README's film of the playground gives way to the playground itself.
-FILM = re.compile(r"^!\[.*\]\(figures/playground\.gif\)$", re.MULTILINE)
-LIVE = '<div class="explorer" data-explorer="playground"><noscript>\n\n\\g<0>\n\n</noscript></div>'
 
 
 def write(source: Path, repository: str) -> None:
     manual = _manual()
-    pages = {README: source / "index.md"}
+    pages = {README: source / "overview.md"}
     pages |= {page: source / page.relative_to(ROOT) for page in [*LESSONS, GLOSSARY, *manual]}
     _write_assets(source / "assets")
 
@@ -62,8 +60,9 @@ def write(source: Path, repository: str) -> None:
         return relinked(text, page, address)
 
     for page in (README, GLOSSARY, *manual):
-        text = FILM.sub(LIVE, page.read_text(encoding="utf-8"))
-        _put(pages[page], text_for(page, text))
+        _put(pages[page], text_for(page, page.read_text(encoding="utf-8")))
+    readme = pages[README].read_text(encoding="utf-8")
+    _put(pages[README], readme.replace("# capkit", "# Overview", 1))
 
     gathered: dict[str, str] = {}
     notebooks = {lesson.name: nbformat.read(lesson, as_version=4) for lesson in LESSONS}
@@ -73,7 +72,7 @@ def write(source: Path, repository: str) -> None:
         hosts.write_download(lesson, source / "assets/notebooks", repository)
         download = f"../_static/notebooks/{lesson.name}"
         notebook.cells = _for_reading(notebook.cells, download)
-        for name, section in _place_pictures(notebook, lesson, source):
+        for name, section in _place_explorers(notebook, lesson, source):
             gathered.setdefault(name, section)
         for cell in notebook.cells:
             if cell.cell_type == "markdown":
@@ -91,13 +90,14 @@ def write(source: Path, repository: str) -> None:
     contents = {
         "Lessons": [pages[lesson] for lesson in LESSONS],
         "Beside the lessons": [source / "explorers.md", pages[GLOSSARY]],
-        "Manual": [pages[page] for page in manual],
+        "Manual": [pages[page] for page in (README, *manual)],
         "Library": [_put(source / f"api/capkit{name}.rst", _api(name)) for name in MODULES],
     }
-    with pages[README].open("a", encoding="utf-8") as front:
-        for caption, files in contents.items():
-            names = "\n".join(file.relative_to(source).with_suffix("").as_posix() for file in files)
-            front.write(f"\n```{{toctree}}\n:hidden:\n:caption: {caption}\n\n{names}\n```\n")
+    index = front.page(readme, source)
+    for caption, files in contents.items():
+        names = "\n".join(file.relative_to(source).with_suffix("").as_posix() for file in files)
+        index += f"\n```{{toctree}}\n:hidden:\n:caption: {caption}\n\n{names}\n```\n"
+    _put(source / "index.md", index)
 
 
 def _manual() -> list[Path]:
@@ -108,42 +108,26 @@ def _manual() -> list[Path]:
 
 
 def _for_reading(cells: list[nbformat.NotebookNode], download: str) -> list[nbformat.NotebookNode]:
-    """A page cannot install capkit or run an answer, and need not show a sentence twice."""
+    """A page cannot install capkit or run an answer. A folded cell's toggle says what it does."""
     cells = exercises.for_reading(cells, download)
     for cell in cells:
-        if cell.cell_type == "code" and _is_mostly_prose(cell):
-            cell.metadata["tags"] = [*cell.metadata.get("tags", []), "hide-input"]
-    return [cell for cell in cells if "install" not in cell.metadata.get("tags", [])]
+        if "fold" in tags(cell):
+            toggle = f"Code: {purpose(cell.source)}".removesuffix(": ")
+            cell.metadata["tags"] = [*tags(cell), "hide-input"]
+            cell.metadata["mystnb"] = {"code_prompt_show": toggle, "code_prompt_hide": toggle}
+    return [cell for cell in cells if "install" not in tags(cell)]
 
 
-def _is_mostly_prose(cell: nbformat.NotebookNode) -> bool:
-    """Whether it shows only `say`'s sentences, and their templates are half of its code."""
-    calls = (node for node in ast.walk(parsed(cell.source)) if isinstance(node, ast.Call))
-    said = sum(len(ast.unparse(call)) for call in calls if ast.unparse(call.func) == "say")
-    only_prose = all("text/markdown" in output.get("data", {}) for output in cell.outputs)
-    return bool(cell.outputs) and only_prose and said > len(cell.source) / 2
-
-
-def _place_pictures(
+def _place_explorers(
     notebook: nbformat.NotebookNode, lesson: Path, source: Path
 ) -> list[tuple[str, str]]:
-    """Describe each picture, and mark the explorers' places. Gives their sections of their page."""
-    title = heading = notebook.cells[0].source.splitlines()[0].lstrip("# ")
+    """Mark the explorers' places in a lesson. Gives their sections of the explorers' page."""
+    title = notebook.cells[0].source.splitlines()[0].lstrip("# ")
     sections = []
     for number, cell in enumerate(notebook.cells):
-        if cell.cell_type == "markdown":
-            prose = re.sub(r"```.*?```", "", cell.source, flags=re.DOTALL)
-            heading = [heading, *re.findall(r"^#+ (.*)", prose, re.MULTILINE)][-1]
-        if cell.cell_type != "code":
-            continue
-        name, start = _explorer_of(cell.source)
+        name, start = _explorer_of(cell.source if cell.cell_type == "code" else "")
         if name not in explorers.NAMES:
-            if shows_a_picture(cell):
-                above = (c.source for c in notebook.cells[:number] if c.cell_type == "code")
-                alt = described(cell.source, heading, "\n".join(above))
-                cell.metadata["mystnb"] = {"image": {"alt": alt}}
             continue
-
         still = ""
         cell.outputs = [each for each in cell.outputs if each.get("data") != {"text/plain": NOTE}]
         for output in [each for each in cell.outputs if "image/png" in each.get("data", {})]:

@@ -1,4 +1,4 @@
-"""Real retinas in place of painted ones, for a site that is built where IDRiD is present.
+"""Real retinas in place of simulated ones, for a site that is built where IDRiD is present.
 
 A code cell tagged "eyes" is run again, on IDRiD. It may use `data`, and its lesson's parameters
 and imports. Only the site gets the new picture.
@@ -6,28 +6,39 @@ and imports. Only the site gets the new picture.
 
 import ast
 import os
+import re
+from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import pandas as pd
+from cells import parsed, tags
 from nbclient import NotebookClient
 from nbformat import NotebookNode
 from nbformat.v4 import new_code_cell, new_notebook, new_output
-from pictures import parsed, shows_a_picture
 
+import capkit
 from capkit.data.readers.published import PUBLISHED
 from capkit.utils.storage import data_home
 
 IDRID = PUBLISHED["idrid"]
-CREDIT = f"""<p class="aside credit">This cell was run again on real retinas, from
-<a href="https://doi.org/10.21227/H25W98">IDRiD</a> ({IDRID.credit}), under
-<a href="https://creativecommons.org/licenses/by/4.0/">CC BY 4.0</a>. The photographs were cropped
-and reduced, and any outlines or labels are capkit's. Pictures and numbers that do not name their
-data are from simulated eyes.</p>"""
-# What a stored run prints of its data, and what is true of its page once it has real retinas.
-NONE_REAL, SOME_REAL = "No real eye is shown.", "Only the pictures credited to IDRiD are real."
+SOURCE = f"""<a href="https://doi.org/10.21227/H25W98">IDRiD</a> ({IDRID.credit}), under
+<a href="https://creativecommons.org/licenses/by/4.0/">CC BY 4.0</a>"""
+CREDIT = f"""<p class="aside credit">Real retinas from {SOURCE}, cropped and reduced. Any outlines
+are capkit's. Select the picture to enlarge it.</p>"""
+# What a stored run prints of its data, and what is true of its page on a site with real retinas.
+ABSENT = re.compile(r"IDRiD is not in .*\n")
+NONE_REAL, SOME_REAL = "No real eye is shown.", "Pictures credited to IDRiD are real."
+DPI = 144  # half as many pixels again as in the notebook, for a reader who enlarges a picture
 
 
 def has_idrid() -> bool:
     return bool(IDRID.find(data_home() / "idrid"))
+
+
+def idrid_rows(eyes: list[str]) -> pd.DataFrame:
+    """The rows of IDRiD's training split with these names. Its test split repeats the names."""
+    table = capkit.load("idrid").table.query("split == 'train'")
+    return table.set_index(table["path"].map(lambda path: Path(path).stem)).loc[eyes]
 
 
 def show_real(lessons: dict[str, NotebookNode]) -> None:
@@ -37,7 +48,10 @@ def show_real(lessons: dict[str, NotebookNode]) -> None:
     script, pairs = [], []  # one kernel for all, since starting it is most of the work
     for name, lesson in lessons.items():
         for place, cell in enumerate(lesson.cells):
-            if "eyes" in cell.metadata.get("tags", []):
+            for output in cell.get("outputs", []):
+                if "text" in output:
+                    output.text = ABSENT.sub("", output.text).replace(NONE_REAL, SOME_REAL)
+            if "eyes" in tags(cell):
                 again = new_code_cell(cell.source)
                 script += [new_code_cell(_setting(lesson.cells[:place])), again]
                 pairs.append((name, cell, again))
@@ -51,7 +65,8 @@ def show_real(lessons: dict[str, NotebookNode]) -> None:
     for (name, cell, again), setting in zip(pairs, script[::2], strict=True):
         outputs = [*setting.outputs, *again.outputs]
         errors = [f"{each.ename}: {each.evalue}" for each in outputs if "ename" in each]
-        if errors or not shows_a_picture(again):
+        kinds = (kind for each in again.outputs for kind in each.get("data", ()))
+        if errors or not any(kind.startswith("image/") for kind in kinds):
             fault = errors[0] if errors else "It drew no picture."
             raise ValueError(
                 f'A cell of {name} is tagged "eyes", and fails on IDRiD with only `data`, the '
@@ -59,19 +74,16 @@ def show_real(lessons: dict[str, NotebookNode]) -> None:
             )
         cell.outputs = [each for each in again.outputs if "data" in each]  # no progress bar
         cell.outputs.append(new_output("display_data", {"text/html": CREDIT}))
-        for output in (each for other in lessons[name].cells for each in other.get("outputs", [])):
-            if "text" in output:
-                output.text = output.text.replace(NONE_REAL, SOME_REAL)
 
 
 def _setting(above: list[NotebookNode]) -> str:
     """Code that leaves only the parameters and imports of the cells above, and `data`."""
     lines = ["%reset -f"]
     for cell in above:
-        tags = cell.metadata.get("tags", [])
-        if "parameters" in tags:
+        if "parameters" in tags(cell):
             lines.append(cell.source)
-        elif cell.cell_type == "code" and "install" not in tags:
+        elif cell.cell_type == "code" and "install" not in tags(cell):
             body = parsed(cell.source).body
             lines += [ast.unparse(s) for s in body if isinstance(s, ast.Import | ast.ImportFrom)]
+    lines += ["import matplotlib", f"matplotlib.rcParams['savefig.dpi'] = {DPI}"]
     return "\n".join([*lines, "import capkit", 'DATA = "idrid"', "data = capkit.load(DATA)"])

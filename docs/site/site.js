@@ -20,3 +20,26 @@ for (const picture of document.querySelectorAll("article .picture")) {
     picture.scrollLeft = share * picture.scrollWidth - picture.clientWidth / 2;
   });
 }
+
+// Explorers grow as they draw, which would push away the place that a link led to.
+// So that place is held at the top of the window until the reader scrolls.
+{
+  const article = document.querySelector("article");
+  let target, top, height;
+  const hold = () => {
+    target?.scrollIntoView();
+    [top, height] = [target?.getBoundingClientRect().top, article.offsetHeight];
+  };
+  const aim = () => {
+    target = document.getElementById(location.hash.slice(1));
+    hold();
+  };
+  addEventListener("hashchange", aim);
+  addEventListener("scroll", () => {
+    const grew = article.offsetHeight !== height; // then the browser scrolled, and not the reader
+    if (target && !grew && Math.abs(target.getBoundingClientRect().top - top) > 2) target = null;
+  });
+  new ResizeObserver(hold).observe(article);
+  // After a reload or Back, the browser returns to where the reader was.
+  if (performance.getEntriesByType("navigation")[0]?.type === "navigate") aim();
+}

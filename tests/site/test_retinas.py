@@ -5,14 +5,16 @@ from base64 import b64decode
 from copy import deepcopy
 from pathlib import Path
 
+import front
 import nbformat
 import numpy as np
 import pytest
 import retinas
-from links import LESSONS
+from links import LESSONS, ROOT
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 from PIL import Image
 
+from capkit.course import begin
 from capkit.data.readers.published import IDRID_COLUMNS, IDRID_PARTS
 
 GREEN = (20, 200, 20)
@@ -42,6 +44,13 @@ def pixels(cell):
 
 
 @pytest.fixture
+def printed(capsys):
+    """What a lesson says of its data where there is no IDRiD."""
+    begin("auto", "smoke", 0, harder=True)
+    return capsys.readouterr().out
+
+
+@pytest.fixture
 def green_idrid(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("CAPKIT_DATA", ".")
@@ -62,20 +71,31 @@ def test_without_idrid_nothing_changes():
 
 
 @pytest.mark.browser  # with the site's other slow tests
-def test_a_tagged_cell_is_drawn_again_with_credit_or_its_fault_is_named(eyes, green_idrid):
+def test_a_tagged_cell_is_drawn_again_with_credit_or_its_fault_is_named(printed, green_idrid):
     lessons = {"a": lesson(DRAW), "b": lesson("plt.figure()")}  # only a's cell imports plt
-    before, printed = deepcopy(lessons["a"]), new_output("stream", text=str(eyes))
-    lessons["a"].cells.insert(0, new_code_cell(outputs=[printed]))
+    before = deepcopy(lessons["a"])
+    lessons["a"].cells.insert(0, new_code_cell(outputs=[new_output("stream", text=printed)]))
     with pytest.raises(ValueError, match=r"(?s)A cell of b .* NameError.*plt\.figure"):
         retinas.show_real(lessons)
 
     first, *others, cell = lessons["a"].cells
     assert others == before.cells[:-1] and not Path("eye.png").exists()
-    assert first.outputs[0].text.endswith(retinas.SOME_REAL)
+    assert "CAPKIT_DATA" in printed and "CAPKIT_DATA" not in first.outputs[0].text
+    assert retinas.SOME_REAL in first.outputs[0].text
     assert cell.outputs[0].data["text/plain"] == "['idrid', 7]"
     assert (np.abs(pixels(cell) - GREEN).max(2) < 5).mean() > 0.5
     credit = " ".join(cell.outputs[-1].data["text/html"].split())
     assert all(words in credit for words in ("Porwal", "CC BY 4.0", "cropped and reduced"))
+
+
+@pytest.mark.real_data
+def test_the_front_page_has_a_large_real_retina_of_each_grade_that_it_names(real_data, tmp_path):
+    (tmp_path / "files").mkdir()
+    text = front.page((ROOT / "README.md").read_text(encoding="utf-8"), tmp_path)
+    assert "Porwal" in text and "(simulated)" not in text
+    for grade in front.SIGNS:
+        with Image.open(tmp_path / f"files/grade-{grade}.jpg") as picture:
+            assert picture.width > 800
 
 
 @pytest.mark.real_data

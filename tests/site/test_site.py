@@ -5,6 +5,7 @@ from urllib.parse import unquote, urlsplit
 
 import exercises
 import explorers
+import front
 import hosts
 import links
 import make
@@ -14,7 +15,6 @@ import pytest
 import retinas
 from bs4 import BeautifulSoup
 from links import LESSONS, ROOT
-from pictures import described
 from playwright.sync_api import expect
 
 from capkit.course import choose
@@ -73,61 +73,9 @@ def test_only_links_to_the_repositorys_files_are_changed():
     assert changed == "[a](new#x) b [c](https://a.invalid) [d](#top) layers[0](x)"
 
 
-def test_a_picture_is_described_by_its_kind_labels_and_section():
-    code = '%time f()\ncases = {"same": a}\nplots.histograms(cases, "MMD²", mark=0)'
-    told = "Overlaid histograms, labelled “same”, “MMD²”. It belongs to “A claim”."
-    assert described(code, "A claim") == told
-    earlier = 'def draw(a): a.bar(x); a.set(xlabel="grade")\ndef other(): plots.lines(x, "y")'
-    earlier += "\ndef show(a): draw(a)"
-    assert described("show(axis)", "", earlier).startswith("A bar chart, labelled “grade”.")
-
-
-@pytest.mark.parametrize(
-    ("code", "told"),
-    [
-        (
-            "for axis, (name, z) in zip(axes, clouds.items()):\n"
-            "    axis.plot(rim); axis.scatter(*z); axis.set_title(name)",
-            "A scatter plot, labelled “KL”, “MMD”.",
-        ),
-        (
-            'plt.plot(x, label="DAW"); plt.annotate("hard\\neyes", (0, 1)); plt.text(0, 0, "1.5")\n'
-            'plt.title(f"QWK is {score:.2f}", color="red")',
-            "A line chart, labelled “DAW”, “hard eyes”, “QWK is …”.",
-        ),
-        (
-            'for i, (name, eye) in enumerate([("easiest", a), ("hardest", b)]):\n'
-            '    axes[i].imshow(eye, cmap="gray"); label(axes[i], name, x=r"$\\gamma$")',
-            "Images, labelled “easiest”, “hardest”, “gamma”.",
-        ),
-    ],
-)
-def test_plain_matplotlib_is_described_too(code, told):
-    assert described(code, "", 'clouds = {"KL": a, "MMD": b}').startswith(told)
-
-
-def test_each_explorer_that_the_lecturer_is_told_of_is_linked():
-    text = (ROOT / "docs/teaching.md").read_text(encoding="utf-8")
-    rows = "\n".join(re.findall(r"(?m)^\| \[\d\d\].*", text))
-    linked = re.findall(r"\[\*\*[^]]+\*\*\]\(site/explorers#(\w+)\)", rows)
-    assert len(linked) == rows.count("**") / 2 > 0
-    assert set(re.findall(r"site/explorers#([^)]*)", text)) <= set(explorers.NAMES)
-
-
-def test_each_figure_that_the_lecturer_is_told_of_is_linked():
-    text, faults = (ROOT / "docs/teaching.md").read_text(encoding="utf-8"), []
-    linked = re.findall(r"\[([^]\d][^]]*)\]\(\.\./(notebooks/\w+\.ipynb)#?([^)]*)\)", text)
-    for words, lesson, anchor in linked:
-        shown, section = set(), None
-        for cell in nbformat.read(ROOT / lesson, 4).cells:
-            if cell.cell_type == "markdown":
-                for heading in re.findall(r"(?m)^##+ (.*)", cell.source):
-                    section = re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-")
-            elif cell.cell_type == "code" and any("data" in each for each in cell.outputs):
-                shown.add(section)
-        if anchor not in shown:
-            faults.append(f'"{words}" must lead to one of these in {lesson}: {shown - {None}}')
-    assert linked and not faults, "In docs/teaching.md:\n" + "\n".join(faults)
+def test_the_front_page_says_what_it_needs_of_the_readme(tmp_path):
+    with pytest.raises(ValueError, match="expects two pictures"):
+        front.page("# capkit\n\n![One](a.png)\n\n## Start\n\n![Two](b.png)", tmp_path)
 
 
 @pytest.mark.parametrize("lesson", LESSONS, ids=lambda lesson: lesson.name[:2])
@@ -156,15 +104,17 @@ def test_without_an_address_there_is_only_the_download_which_has_no_retina(tmp_p
         assert (tmp_path / "assets/notebooks" / lesson.name).read_bytes() == lesson.read_bytes()
 
 
-def test_a_page_folds_a_template():
-    new = nbformat.v4
-    said = [new.new_output("display_data", {"text/markdown": "It is 1."})]
-    cells = [
-        new.new_code_cell('say(f"It is {x}.")', outputs=said),
-        new.new_code_cell('x = a_long_derivation(a, b, c)\nsay(f"It is {x}.")', outputs=said),
-    ]
-    template, derivation = pages._for_reading(cells, "")
-    assert template.metadata.tags == ["hide-input"] and "tags" not in derivation.metadata
+@pytest.mark.parametrize(
+    ("code", "toggle"),
+    [
+        ("# Plot `x`, as in\n# Fig. 2. Then stop.\nf()", "Code: Plot x, as in Fig. 2."),
+        ("f()", "Code"),
+    ],
+)
+def test_a_folded_cells_toggle_says_what_it_does(code, toggle):
+    cells = [nbformat.v4.new_code_cell(code, metadata={"tags": tags}) for tags in (["fold"], [])]
+    folded, plain = pages._for_reading(cells, "")
+    assert folded.metadata.mystnb["code_prompt_show"] == toggle and not plain.metadata.tags
 
 
 def test_a_choice_takes_the_place_of_its_cell_and_its_solution(tmp_path, monkeypatch):
@@ -211,11 +161,21 @@ class TestFiles:
         assert (site.parent / "warnings.txt").read_text(encoding="utf-8") == ""
 
     def test_the_contents_list_every_page(self, site, soups):
-        front = soups[site / "index.html"]
-        listed = {site / link["href"] for link in front.select(".bd-docs-nav a[href]")}
+        contents = soups[site / "index.html"].select(".bd-docs-nav a[href]")
+        listed = {site / link["href"] for link in contents}
         sources = [*ROOT.glob("notebooks/*.ipynb"), *ROOT.glob("docs/*.md"), pages.GLOSSARY]
-        assert listed >= {page_of(site, source) for source in sources}
+        assert listed >= {page_of(site, source) for source in sources} | {site / "overview.html"}
         assert "Parameters" in soups[site / "api/capkit.html"].find(id="capkit.train").parent.text
+
+    def test_the_front_page_is_in_a_strangers_words(self, site, soups):
+        article = soups[site / "index.html"].article
+        words = " ".join(article.text.split())
+        assert "not diagnosis" in words and "Eq." not in words and not article.select("code")
+        for short in ("DR", "DME", "DAW", "MAOC", "AGGD", "KL", "MMD"):
+            assert f"({short})" in words or f"{short} (" in words, f"Spell out {short}."
+        is_real = "CC BY 4.0" in article.select_one(".credit").text
+        labels = [label.text for label in article.select(".retinas strong")]
+        assert labels and all(("simulated" in label) != is_real for label in labels)
 
     def test_the_reference_lists_capkits_own_members_and_no_others(self, site, soups):
         listed = {tag["id"] for tag in soups[site / "api/capkit.html"].select("dt[id]")}
@@ -270,6 +230,12 @@ class TestFiles:
             verdict = choose(f"{lesson.name[:2]}/{option['name']}", option.summary.strong.text)
             said = option.find("p", recursive=False).text
             assert "".join(said.split()) == "".join(repr(verdict).replace("`", "").split())
+        assert len(article.select("details.hide:not([open])")) == len(tagged(notebook, "fold"))
+        assert not article.select("details.hide .cell_output")
+        numbers = re.findall(r"(?m)^\*\*Figure (\d+)\.\*\*", prose)
+        assert len(article.select(".under-figure")) == len(numbers) == len(set(numbers)) > 0
+        anchors = article.select("img[id], .explorer[id]")
+        assert [each["id"] for each in anchors] == [f"figure-{number}" for number in numbers]
         shown = {code.text.strip() for code in article.select(".cell_input pre")}
         assert not any(hosts.UNSET in code for code in shown)
         assert {cell.source.strip() for cell in tagged(notebook, "parameters")} <= shown
@@ -282,12 +248,14 @@ class TestFiles:
         ]
         assert (site.parent / "hosted/colab" / lesson.name).is_file()
 
-    def test_the_lecturers_links_lead_to_their_explorers(self, site, soups):
+    def test_the_lecturers_links_lead_to_their_explorers_and_figures(self, site, soups):
         named = re.findall(r"site/explorers#(\w+)", (ROOT / "docs/teaching.md").read_text("utf-8"))
-        found = soups[site / "docs/teaching.html"].select("article a[href*='explorers.html#']")
-        for name, link in zip(named, found, strict=True):
+        article = soups[site / "docs/teaching.html"].article
+        for name, link in zip(named, article.select("a[href*='/explorers.html#']"), strict=True):
             section = soups[site / "explorers.html"].find(id=urlsplit(link["href"]).fragment)
             assert section.find_next(class_="explorer")["data-explorer"] == name
+        places = [link["href"] for link in article.select("a[href*='notebooks/'][href*='#']")]
+        assert not [each for each in places if re.search(r"/\d\d_.*#(?!figure-|$)", each)]
 
     def test_explorers_are_in_their_lessons_and_on_one_page(self, site, soups):
         gathered = soups[site / "explorers.html"].select(".explorer.projector")
@@ -412,10 +380,21 @@ class TestInChromium:
         last.scroll_into_view_if_needed()
         last.locator("input, select").first.wait_for()
 
+    def test_lesson_11s_explorer_opens_at_the_notebooks_threshold(
+        self, page, site, site_url, soups
+    ):
+        name = "notebooks/11_a_new_clinic.html"
+        still = soups[site / name].select_one("[data-explorer=screening] img")["alt"]
+        stored = float(re.search(r"threshold ?= ?([\d.e-]*\d)", still)[1])
+        page.goto(site_url + name)
+        page.keyboard.press("Tab")
+        slider = page.get_by_role("slider", name="threshold")
+        assert slider.get_attribute("aria-valuetext") == f"{stored:.3g}"
+
     def test_search_finds_lessons_terms_and_names(self, page, site_url):
         page.goto(f"{site_url}search.html")
         for words, found in [
-            ("lopsided label", "notebooks/03_"),
+            ("soft label", "notebooks/03_"),
             ("drusen", "notebooks/glossary"),
             ("fit_temperature", "api/capkit"),
         ]:

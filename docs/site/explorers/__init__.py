@@ -11,7 +11,7 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 NAMES = {
-    "playground": "The playground: CAP-WAE on a plane",
+    "playground": "The playground: a small CAP-WAE",
     "atlas": "The atlas: inside trained models",
     "aggd": "The AGGD prior",
     "mmd": "MMD between two clouds",
@@ -21,7 +21,7 @@ NAMES = {
     "schedule": "The schedule of γ",
     "daw_head": "A head trained with DAW on wrong labels",
     "maoc": "MAOC on a plane",
-    "mistakes": "A grader's mistakes",
+    "mistakes": "A model's mistakes",
     "screening": "Screening 1,000 people",
 }
 LIBRARIES = [

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from PIL import Image, ImageOps
-from retinas import has_idrid
+from retinas import has_idrid, idrid_rows
 
-import capkit
 from capkit.data.scales import DR_GRADES, own_numbers
 from capkit.explorers.maps import Map
 
@@ -40,19 +39,11 @@ def record(arm: str) -> dict[str, np.ndarray]:
     return dict(np.load(RECORDS / f"{arm}-seed-0-fold-0.npz"))
 
 
-def idrid_rows(eyes: list[str]) -> pd.DataFrame | None:
-    """The rows of IDRiD's training split with these names. Its test split repeats the names."""
-    if not has_idrid():
-        return None
-    table = capkit.load("idrid").table.query("split == 'train'")
-    return table.set_index(table["path"].map(lambda path: Path(path).stem)).loc[eyes]
-
-
 def atlas(folder: Path) -> dict[str, Any]:
     """What the atlas's script needs. Any photographs go into `folder`."""
     records = {arm: record(arm) for arm in ARMS}
     eyes = sorted(records[SHOWN[0]]["latents/photographs"].tolist())
-    table, truth = idrid_rows(eyes), np.full(len(eyes), -1)
+    table, truth = idrid_rows(eyes) if has_idrid() else None, np.full(len(eyes), -1)
     if table is not None:
         truth = pd.Index(own_numbers(DR_GRADES)).get_indexer(table["dr"])
         folder.mkdir(exist_ok=True)

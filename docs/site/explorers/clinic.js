@@ -1,4 +1,4 @@
-// A finished grader's mistakes, and whom it would refer: the scenes of capkit/explorers/clinic.py.
+// A finished model's mistakes, and whom it would refer: the scenes of capkit/explorers/clinic.py.
 
 scenes.mistakes = ({ rows, names, split, lesions, photographs_a_cell }) => {
   const grades = d3.range(names.length);
