@@ -124,7 +124,7 @@ def summary(folds: pd.DataFrame) -> Iterator[dict[str, object]]:
 def load(name: str) -> capkit.Dataset:
     if name == "idrid":
         return capkit.load(name)
-    seven = capkit.load(name, neighbours=10)
+    seven = capkit.load(name)
     five = merged(seven, MERGES[SEVEN_GRADES, DR_GRADES])
     return replace(five, table=five.table.assign(split="train"))  # it has no official test split
 

@@ -185,4 +185,4 @@ def idrid(seed: int = 0, fold: int | None = None) -> capkit.Dataset:
 @cache
 def other_clinic() -> capkit.Dataset:
     """Ten consecutive files often show one eye, so intervals resample them together."""
-    return capkit.load("zenodo-dr-7", neighbours=10)
+    return capkit.load("zenodo-dr-7")

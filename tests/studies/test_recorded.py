@@ -35,9 +35,9 @@ def test_the_means_are_those_of_every_recorded_seed(name):
     assert (runs - means.set_index(KEYS)["value"]).abs().max() < 2e-4
 
 
-@pytest.mark.parametrize("title", ["The replication", "The two ready graders"])
+@pytest.mark.parametrize("title", ["The replication", "The two ready models"])
 def test_each_quoted_interval_is_a_recorded_one(title):
-    names = ["trained-claims", "trained-ablation", "means", "differences", "lesions-merit"]
+    names = ["trained-claims", "trained-ablation", "means", "lesions-merit"]
     rows = pd.concat(map(recorded, names))[["value", "low", "high"]].to_numpy()
     rows = [*rows, *recorded("paper-about").filter(regex="qwk|accuracy").to_numpy().reshape(2, 3)]
     quoted = re.findall(r"([-+.\d]+) \(([-+.\d]+) to ([-+.\d]+)\)", section(title))

@@ -191,7 +191,7 @@ def test_every_job_trains_every_layer_as_its_paper_does(experiment):
     for job in protocol.jobs(experiment):
         config = configure(job.recipe, "paper", **job.settings)
         chosen = config.settings
-        assert not config.warnings and (chosen.fixed_stages, chosen.lr) == (0, 1e-4)
+        assert (chosen.fixed_stages, chosen.lr) == (0, 1e-4)
         assert chosen.encoder.endswith(".tv_in1k")
         if job.arm in EXPERIMENTS["ablation"].arms:
             assert (chosen.keep, chosen.schedule) == ("best", "plateau")

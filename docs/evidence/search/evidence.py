@@ -42,9 +42,8 @@ class Cohort:
 @cache
 def cohort(name: str) -> Cohort:
     """What is in the training split under every protocol on which the recipe will be tested."""
-    protocols = [capkit.load(name)]
-    if name == "zenodo-dr-7":
-        protocols.append(capkit.load(name, neighbours=10))
+    ways = [{"neighbours": 1}, {"neighbours": 10}] if name == ZENODO else [{}]
+    protocols = [capkit.load(name, **way) for way in ways]
     tested = pd.concat([one.table.query("split == 'test'")["path"] for one in protocols])
     data = protocols[-1]
     table = data.table[~data.table["path"].isin(tested)].reset_index(drop=True)
