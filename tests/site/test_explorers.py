@@ -12,8 +12,8 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
-import pandas as pd
 import pytest
+from explorers.data import screening_of
 from matplotlib.collections import LineCollection, PathCollection
 from matplotlib.patches import Rectangle, StepPatch
 from PIL import Image
@@ -21,7 +21,6 @@ from scipy.spatial.distance import cdist
 
 import capkit
 from capkit import explorers
-from capkit.clinic.screening import Screening, roc, screening_scores
 from capkit.data.simulated import HARDER
 from capkit.explorers import curriculum, heads, labels
 
@@ -100,11 +99,7 @@ def grid(name):
 def notebook_explorer(name, monkeypatch):
     """capkit's explorer. One that would train is given the recorded results instead."""
     if name == "screening":
-        saved = grid(name)
-        cases, chosen = pd.DataFrame(saved["rows"]), (saved["threshold"], saved["prevalence"])
-        scores = screening_scores(cases, *chosen)
-        found = Screening(saved["grade"], saved["by"], *chosen, scores, roc(cases), cases)
-        return explorers.screening(found)
+        return explorers.screening(screening_of(grid(name)))
     if name == "soft_label_head":
         rows = {(row["sigma_left"], row["sigma_right"]): row for row in grid(name)["rows"]}
 

@@ -131,7 +131,8 @@ def screening(grid: Data) -> Data:
 def screening_of(grid: Data) -> Screening:
     cases, threshold, prevalence = pd.DataFrame(grid["rows"]), grid["threshold"], grid["prevalence"]
     scores = screening_scores(cases, threshold, prevalence)
-    return Screening(grid["grade"], grid["by"], threshold, prevalence, scores, roc(cases), cases)
+    found = (grid["grade"], grid["by"], threshold, prevalence, scores, roc(cases), cases)
+    return Screening(*found, title="", set_by=0)  # the explorer shows neither
 
 
 def controls_of(widgets: dict[str, Any]) -> dict[str, Data]:
