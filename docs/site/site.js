@@ -24,6 +24,9 @@ for (const picture of document.querySelectorAll("article .picture")) {
 // The atlas's photograph opens in a tab of its own, so that the atlas stays as it was.
 addEventListener("click", ({ target }) => target.matches(".atlas-photograph img") && open(target.src));
 
+// The theme would leave a page's contents open, over the section that the reader chose.
+addEventListener("hashchange", () => document.querySelector("dialog[open]")?.close());
+
 // Explorers grow as they draw, which would push away the place that a link led to.
 // So that place is held at the top of the window until the reader scrolls.
 {
