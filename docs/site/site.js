@@ -30,11 +30,11 @@ addEventListener("hashchange", () => document.querySelector("dialog[open]")?.clo
 // Explorers grow as they draw, which would push away the place that a link led to.
 // So that place is held at the top of the window until the reader scrolls.
 {
-  const article = document.querySelector("article");
+  const main = document.querySelector("main");
   let target, top, height;
   const hold = () => {
     target?.scrollIntoView();
-    [top, height] = [target?.getBoundingClientRect().top, article.offsetHeight];
+    [top, height] = [target?.getBoundingClientRect().top, main.offsetHeight];
   };
   const aim = () => {
     target = document.getElementById(location.hash.slice(1));
@@ -42,10 +42,10 @@ addEventListener("hashchange", () => document.querySelector("dialog[open]")?.clo
   };
   addEventListener("hashchange", aim);
   addEventListener("scroll", () => {
-    const grew = article.offsetHeight !== height; // then the browser scrolled, and not the reader
+    const grew = main.offsetHeight !== height; // then the browser scrolled, and not the reader
     if (target && !grew && Math.abs(target.getBoundingClientRect().top - top) > 2) target = null;
   });
-  new ResizeObserver(hold).observe(article);
+  new ResizeObserver(hold).observe(main);
   // After a reload or Back, the browser returns to where the reader was.
   if (performance.getEntriesByType("navigation")[0]?.type === "navigate") aim();
 }
