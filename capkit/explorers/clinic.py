@@ -1,4 +1,4 @@
-"""Explorers of a finished grader: its mistakes, and whom it would refer."""
+"""Explorers of a finished model: its mistakes, and whom it would refer."""
 
 import math
 from contextlib import suppress
@@ -145,7 +145,7 @@ def screening(found: Screening) -> Explorer:
         )
         crowd.text(-0.5, 21.5, reading, va="top", size=10, linespacing=1.6)
 
-    # A confident grader's useful thresholds are tiny, so the slider is logarithmic.
+    # A confident model's useful thresholds are tiny, so the slider is logarithmic.
     start = max(found.threshold, 1e-12)
     ends = {"min": min(-3, math.floor(math.log10(start))), "max": 0, "step": 0.02}
     threshold = ipywidgets.FloatLogSlider(start, description="threshold", **ends)

@@ -34,7 +34,8 @@ def of_run(run: Run, paths: list[str]) -> Subject:
     table.index = pd.Index([os.path.relpath(path, folder) for path in paths])
 
     def pixels(row: int, rebuilt: bool) -> np.ndarray:
-        return (run.reconstruct if rebuilt else run.pixels)([paths[row]])[0]
+        path = paths[row]
+        return (run.reconstruct(path) if rebuilt else run.pixels(path, cached=True))[0]
 
     return Subject(run.method, run.outputs(paths, cached=True), table, run.grade_names, pixels)
 

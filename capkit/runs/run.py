@@ -230,8 +230,14 @@ class Run(Results):
         stem = new_stem(self._config.settings, self._files)  # a study has dropped the weights
         return stem.inputs(photographs, CPU, fit_on=train).batch(rows)
 
-    def pixels(self, images: Images) -> Pixels:
-        """Photographs as the network sees them, cropped and resized: bytes (n, size, size, 3)."""
+    def pixels(self, images: Images, *, cached: bool = False) -> Pixels:
+        """Photographs as the network sees them, cropped and resized: bytes (n, size, size, 3).
+
+        With `cached`, they are files, and are prepared only once, as those of training are.
+        """
+        if cached:
+            photographs = self._photographs(listed(images)[0])
+            return photographs.pixels(range(len(photographs)))
         return np.concatenate(list(self._pixels(listed(images)[0])))
 
     @torch.no_grad()
