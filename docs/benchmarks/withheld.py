@@ -18,7 +18,9 @@ def report(title, run, pictures):
     reasons = table["warning"].loc[lambda texts: texts != ""] if "warning" in table else table[:0]
     withheld = table["dr"].isna().sum()
     print(
-        f"{title}: {withheld} of {len(table)} withheld;", dict(reasons.value_counts()), flush=True
+        f"{title}: {withheld} of {len(table)} withheld;",
+        reasons.value_counts().to_dict(),
+        flush=True,
     )
 
 
