@@ -166,26 +166,27 @@ def _daw(sheet):
 
 
 def course(here=""):
-    sheet = Sheet(390, "The course: two methods, part by part, and then put to the test")
+    sheet = Sheet(420, "The course: two methods, part by part, and then put to the test")
     for y, height, colour, name in (
-        (48, 212, PURPLE, "CAP-WAE"),
-        (272, 108, GREEN, "DETACH with DAW"),
+        (48, 228, PURPLE, "CAP-WAE"),
+        (290, 118, GREEN, "DETACH with DAW"),
     ):
         sheet.box(150, y, 470, height, colour, fill=0.04, edge=0.25)
         sheet.text(164, y + 15, name, 13, colour, weight="bold", ha="left")
     lessons = {
-        "00": (16, 170, 112, 100, BLUE, "The task", "eyes, grades\nand scores"),
-        "01": (164, 80, 144, 78, PURPLE, "The prior", "a skewed shape\nfor the latents"),
-        "02": (320, 80, 144, 78, PURPLE, "MMD", "pull the latents\nonto the prior"),
-        "03": (164, 170, 144, 78, PURPLE, "Soft labels", "some mistakes\nare nearly right"),
-        "05": (320, 170, 144, 78, PURPLE, "MAOC", "keep the\ngrades apart"),
-        "06": (494, 114, 114, 100, PURPLE, "CAP-WAE", "build it whole,\nand train it"),
-        "04": (164, 302, 196, 66, GREEN, "DAW", "easy images first"),
-        "07": (412, 302, 196, 66, GREEN, "DETACH", "two diseases, two encoders"),
-        "08": (650, 54, 136, 60, BLUE, "Long runs", "the whole network"),
-        "09": (650, 142, 136, 60, BLUE, "The claims", "do the gains hold?"),
-        "10": (650, 230, 136, 60, BLUE, "Your images", "train your own"),
-        "11": (650, 318, 136, 60, BLUE, "A new clinic", "adapt, and refer"),
+        "00": (16, 178, 112, 100, BLUE, "The task", "images, grades\nand metrics"),
+        "01": (164, 80, 144, 84, PURPLE, "The prior", "an asymmetric\nlatent distribution"),
+        "02": (320, 80, 144, 84, PURPLE, "MMD", "match the latents\nto the prior"),
+        "03": (164, 178, 144, 84, PURPLE, "Soft labels", "some mistakes\nare nearly right"),
+        "05": (320, 178, 144, 84, PURPLE, "MAOC", "a compact cluster\nfor each grade"),
+        "06": (494, 121, 114, 100, PURPLE, "CAP-WAE", "build and train\nthe full model"),
+        "04": (164, 322, 196, 72, GREEN, "DAW", "easy images first"),
+        "07": (412, 322, 196, 72, GREEN, "DETACH", "two diseases, two encoders"),
+        "08": (650, 48, 136, 52, BLUE, "Long runs", "train every layer"),
+        "09": (650, 125, 136, 52, BLUE, "The claims", "do the gains hold?"),
+        "10": (650, 202, 136, 52, BLUE, "Your images", "train your model"),
+        "11": (650, 279, 136, 52, BLUE, "A new clinic", "adapt and screen"),
+        "12": (650, 356, 136, 52, BLUE, "The papers", "read and review"),
     }
     for number, (x, y, width, height, colour, title, note) in lessons.items():
         sheet.ringed = number == here
@@ -195,16 +196,16 @@ def course(here=""):
         sheet.text(x + width / 2, top + 13, note, va="top")
         if sheet.ringed:
             tag = {"boxstyle": "round,pad=0.3", "fc": AMBER, "lw": 0}
-            sheet.text(x + width / 2, y - 3, "you are here", 11.5, weight="bold", bbox=tag)
-    sheet.arrow((72, 166), (72, 119), (148, 119))
-    sheet.arrow((72, 277), (72, 335), (148, 335))
-    for y in (119, 209):
-        sheet.arrow((466, y), (475, y), (475, 164), (493, 164))
-    sheet.arrow((364, 335), (408, 335))
-    sheet.arrow((622, 84), (646, 84))
-    sheet.line([622, 632, 632], [335, 335, 84])
-    for y in (119, 207, 295):
-        sheet.arrow((774, y), (774, y + 18))
+            sheet.text(x + width / 2, y - 7, "you are here", 11.5, weight="bold", bbox=tag)
+    sheet.arrow((72, 170), (72, 122), (148, 122))
+    sheet.arrow((72, 286), (72, 358), (148, 358))
+    for y in (122, 220):
+        sheet.arrow((466, y), (475, y), (475, 171), (493, 171))
+    sheet.arrow((364, 358), (408, 358))
+    sheet.arrow((622, 74), (646, 74))
+    sheet.line([622, 632, 632], [358, 358, 74])
+    for y in (105, 182, 259, 336):
+        sheet.arrow((774, y), (774, y + 16))
     return sheet
 
 

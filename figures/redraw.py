@@ -22,7 +22,7 @@ DIAGRAMS = {
     "cap_wae_maoc": cap_wae("This lesson in CAP-WAE: MAOC", ["maoc"]),
     "detach": detach(),
     "detach_daw": detach("This lesson in DETACH: its loss, DAW", ["daw"]),
-    **{f"course_{number}": course(number) for number in ("00", "08", "09", "10", "11")},
+    **{f"course_{number}": course(number) for number in ("00", "08", "09", "10", "11", "12")},
     "course": course(),
 }
 
