@@ -136,9 +136,12 @@ def study(
         asked = names[0] if len(names) == 1 else names
         if loading and not data:
             raise ValueError("--load needs --data.")
-        sets = [(source, _parse(loading or [])) for source in data] if data else None
+        keywords = _parse(loading or [])
+        sets = [(source, keywords) for source in data] if data else None
+        answer = {key: keywords[key] for key in keywords.keys() & {"same_patients"}}
+        others = [(source, answer) for source in external or ()]
         chosen: dict[str, Any] = {"preset": preset, "seeds": seeds, "folds": folds}
-        chosen |= {"repeated": repeated, "external": external, "keep_weights": keep_weights}
+        chosen |= {"repeated": repeated, "external": others, "keep_weights": keep_weights}
         chosen |= _parse(pairs)
         if against is not None:
             _check_baseline(against, asked)
@@ -169,9 +172,12 @@ def predict(
 ) -> None:
     """Grade photographs. The exit status is 1 if any could not be read; the rest are graded."""
     from capkit.data.photographs import find_photographs
+    from capkit.data.readers.workbooks import WORKBOOKS
     from capkit.utils.spreadsheets import write_csv
 
     with _one_message():
+        if out.suffix.lower() in WORKBOOKS:
+            raise ValueError(f"predict writes a CSV file, so name it {out.with_suffix('.csv')}.")
         model = capkit.open_run(run)
         if out.exists() and (not replace or out.resolve() in map(Path.resolve, images)):
             advice = "." if replace else ", or pass --replace."

@@ -167,7 +167,7 @@ def _findings(data: Dataset, photographs: Photographs) -> dict[str, pd.DataFrame
     copies["group"] = pd.factorize(copies["group"])[0]
     differs = copies.groupby("group")[["split", *data.tasks]].transform("nunique") > 1
 
-    keys = patient_keys(table)
+    keys = patient_keys(table).mask(table.get("namesake", pd.Series(False, table.index)))
     splits_of_patient = table["split"].groupby(keys).transform("nunique")
     straddling = keys[splits_of_patient > 1].sort_values(kind="stable")
     return {

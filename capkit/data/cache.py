@@ -16,6 +16,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from capkit.data import copies
+from capkit.data.groups import joined_groups
 from capkit.data.photographs import Pixels, brightness, prepare
 from capkit.utils.messages import memory_advice, progress_bar, some_of, summarised
 from capkit.utils.storage import cache_folder, replacing
@@ -65,10 +66,18 @@ class Photographs:
         return np.stack([self._read(row, "pixels")[0] for row in rows])
 
     @cached_property
-    def groups(self) -> NDArray[np.int64]:
-        """A number for each photograph, shared by its copies."""
+    def duplicates(self) -> NDArray[np.int64]:
+        """A number for each photograph, shared by those with the same thumbnail."""
         thumbnail = lru_cache(maxsize=4096)(lambda row: self._read(row, "thumbnail")[0])
-        return copies.copy_groups([summary.sketch for summary in self.summaries], thumbnail)
+        return copies.duplicate_groups([summary.sketch for summary in self.summaries], thumbnail)
+
+    @cached_property
+    def groups(self) -> NDArray[np.int64]:
+        """The same for all copies, the reduced and the much compressed ones too."""
+        firsts = {row: self.summaries[row].signature for row in np.unique(self.duplicates).tolist()}
+        points = {row: point for row, point in firsts.items() if point is not None}
+        near = copies.near_pairs(points, copies.reach_among(list(points.values())))
+        return joined_groups(self.duplicates, pairs=near)
 
     @cached_property
     def signatures(self) -> np.ndarray:

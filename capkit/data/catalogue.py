@@ -165,7 +165,7 @@ def _test_settings(test: Source, settings: dict[str, Any]) -> dict[str, Any]:
     shared = SHARED_WITH_TEST
     if isinstance(test, pd.DataFrame):
         shared = shared | {"images"}  # it has no folder of its own
-    elif _name_of(test) or _published(None, Path(test).expanduser(), {}):
+    elif name_of(test) or _published(None, Path(test).expanduser(), {}):
         return {}
     return {key: value for key, value in settings.items() if key in shared}
 
@@ -232,7 +232,7 @@ def _manifest(source: Source, seed: int, settings: dict[str, Any]) -> tuple[str,
     """The name, the rows and the credit of `source`, from the reader that it needs."""
     if isinstance(source, pd.DataFrame):
         return FRAME_NAME, _read_users(source, settings), ""
-    name, path = _name_of(source), Path(source).expanduser().absolute()
+    name, path = name_of(source), Path(source).expanduser().absolute()
     if name == "simulated":
         eyes = simulate(seed=seed, **_accepted(simulate, settings))
         scales = {task: tuple(names) for task, names in eyes.grade_names.items()}
@@ -250,13 +250,13 @@ def _read_users(source: Path | pd.DataFrame, settings: dict[str, Any]) -> Manife
 
 
 def published_named(name: str) -> Published:
-    found = _name_of(name)
+    found = name_of(name)
     if found not in PUBLISHED:
         raise unknown_name("published data set", name, PUBLISHED)
     return PUBLISHED[found]
 
 
-def _name_of(source: str | Path) -> str | None:
+def name_of(source: str | Path) -> str | None:
     """The catalogue's name for `source`, or None if it is a path."""
     bare = isinstance(source, str) and not any(mark in source for mark in "/\\.")
     if bare:

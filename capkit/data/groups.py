@@ -19,7 +19,10 @@ def patient_keys(table: pd.DataFrame) -> pd.Series:
 
 def patient_groups(table: pd.DataFrame, copies: ArrayLike) -> NDArray[np.int64]:
     """A number for each row, shared by a patient's photographs and by all copies of them."""
-    return joined_groups(copies, patient_keys(table))
+    keys = patient_keys(table)
+    if "namesake" in table:  # a test patient who only shares an ID with one in training
+        keys = keys.mask(table["namesake"], keys + " (test)")
+    return joined_groups(copies, keys)
 
 
 def joined_groups(

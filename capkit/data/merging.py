@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 
 from capkit.data import scales
+from capkit.data.cache import surveyed
 from capkit.data.dataset import Dataset, true_where
-from capkit.data.splits import gives_way, groups_of, with_patients_settled
+from capkit.data.groups import patient_groups
+from capkit.data.splits import gives_way, with_patients_settled
 
 Scales = Mapping[str, Sequence[str]]
 
@@ -61,6 +63,8 @@ def _regraded(data: Dataset, task: str, names: Sequence[str], onto: Sequence[int
     table = data.table.assign(**{name: data.table[name].map(new) for name in columns})
     if len(names) < len(old):
         notes.append(f"Grades of {task} are merged into: {'; '.join(scales.titles(names))}.")
+    elif list(new) != list(new.values()):
+        notes.append(f"Grades of {task} are read as: {'; '.join(scales.titles(names))}.")
     return replace(data, table=table, grade_names={**data.grade_names, task: names}, notes=notes)
 
 
@@ -85,7 +89,8 @@ def across(source: Dataset, target: Dataset) -> Dataset:
     )
 
     notes = [f"{data.name}: {note}" for data in (source, target) for note in data.notes]
-    leaking = gives_way(table["split"].replace("validation", "train"), groups_of(both))
+    groups = patient_groups(both.table, surveyed(table["path"], crop=both.crop).groups)
+    leaking = gives_way(table["split"].replace("validation", "train"), groups)
     if leaking.sum() == len(training):
         raise ValueError(f"Every training photograph of {source.name} is also in {target.name}.")
     if leaking.any():

@@ -60,10 +60,14 @@ class Scale:
 
 def own_numbers(names: Sequence[str]) -> list[int]:
     """What the user calls each grade: the number in its name, as in "F2", or else its place."""
+    return _stated_numbers(names) or list(range(len(names)))
+
+
+def _stated_numbers(names: Sequence[str]) -> list[int]:
     firsts = [_key(str(name).split(" or ")[0]) for name in names]  # of merged grades
     found = [re.fullmatch(r"\D*?((?:^-)?\d+)\D*", name) for name in firsts]
     numbers = [int(match[1]) for match in found if match]
-    return numbers if len(set(numbers)) == len(names) else list(range(len(names)))
+    return numbers if len(set(numbers)) == len(names) else []
 
 
 def to_numbers(places: ArrayLike, names: Sequence[str]) -> np.ndarray:
@@ -156,6 +160,9 @@ def common_scale(ours: Sequence[str], theirs: Sequence[str]) -> Sequence[str] | 
     usual = usual_names(ours), usual_names(theirs)
     if usual in MERGES or usual[::-1] in MERGES:
         return min(ours, theirs, key=len)
+    stated = _stated_numbers(ours), _stated_numbers(theirs)
+    if all(stated) and stated[0] != stated[1]:
+        return None
     keys = [[_key(str(name)) for name in names] for names in usual]
     numbered = [all(key.isdecimal() for key in each) for each in keys]
     alike = keys[0] == keys[1] or numbered[0] != numbered[1]  # five words meet five numbers

@@ -44,10 +44,6 @@ def _shuffled_by_grade(grades: ArrayLike, groups: ArrayLike, seed: int) -> list[
     return [rng.permutation(worst.index[worst == g].to_numpy()) for g in np.unique(worst)]
 
 
-def groups_of(data: Dataset) -> NDArray[np.int64]:
-    return patient_groups(data.table, surveyed(data.table["path"], crop=data.crop).groups)
-
-
 def gives_way(splits: pd.Series, groups: ArrayLike) -> NDArray[np.bool_]:
     """The rows that must go so that no group is in two splits: training's, then validation's."""
     ranks = pd.Series(pd.Index(SPLITS).get_indexer(pd.Index(splits.astype(str))))
@@ -64,10 +60,7 @@ def with_patients_settled(table: pd.DataFrame, same_patients: bool | None) -> pd
             "tested on. If they are the same people, load with same_patients=True, and training "
             "leaves them out. If others have the same IDs, load with same_patients=False."
         )
-    if shared.any() and not same_patients:
-        ids = table["patient"].astype(object)
-        return table.assign(patient=ids.mask(shared, ids.astype(str) + " (test)"))
-    return table
+    return table.assign(namesake=shared) if shared.any() and not same_patients else table
 
 
 def with_test(data: Dataset, seed: int, folds: int | None = None, fold: int = 0) -> Dataset:
@@ -76,7 +69,9 @@ def with_test(data: Dataset, seed: int, folds: int | None = None, fold: int = 0)
     if given.any():
         notes.append(f"The {given.sum()} photographs of the given test split are in no fold.")
     data = replace(data, table=true_where(data.table[~given].reset_index(drop=True), False))
-    grades, groups = data.grades(), groups_of(data)
+    # A seed must always give the same split, so this rule is fixed. Training gives up other copies.
+    duplicates = surveyed(data.table["path"], crop=data.crop).duplicates
+    grades, groups = data.grades(), patient_groups(data.table, duplicates)
     if folds:
         held = fold_numbers(grades, groups, folds, seed) == fold
         kind = f"fold {fold} of {folds}, counted from 0"

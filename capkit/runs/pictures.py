@@ -1,6 +1,7 @@
 """What a user hands to a model: pictures in any form, or a table that names them."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -20,6 +21,7 @@ from capkit.data.readers.tables import read_frame, refuse_garbled, table_of
 from capkit.data.readers.text import column_texts
 from capkit.data.readers.user_data import frame_finder
 
+PROBABILITY = r"(dr|dme)_p-?\d+$"
 Bytes = bytes | bytearray | memoryview
 Picture = str | Path | Bytes | BinaryIO | Image.Image | np.ndarray | Tensor
 Images: TypeAlias = Picture | Iterable[Picture] | pd.DataFrame | Dataset
@@ -79,23 +81,33 @@ def _in_frame(frame: pd.DataFrame, column: str | None) -> list[Any]:
 
 
 def _in_file(path: Path, column: str | None) -> tuple[list[Any], pd.DataFrame]:
-    """Cells stay as they were typed, except that a column of plain whole numbers holds numbers."""
     with _naming_our_keyword():
-        cells, *others = read_cells(path, {"image": column}, ["image"]).values()
-        table = table_of(cells, {"image": column})
-    if others:
-        raise ValueError(f"{path} has several sheets. Save one by itself.")
+        sheets = read_cells(path, {"image": column}, ["image"]).values()
+        tables = [table_of(cells, {"image": column}) for cells in sheets]
+    finder = Finder(path.absolute().parent)
+    if len(tables) > 1:  # a list of staff may have a column "Name" too
+        tables = [t for t in tables if any(map(os.path.isfile, finder.locate(t.rows)["path"]))]
+    if len(tables) != 1:
+        raise ValueError(f"{path} has several sheets. Save the one with the photographs by itself.")
+    (table,) = tables
     if table.faults:
         raise ValueError("\n".join(table.faults))
-    if cells.attrs["code page"]:
-        refuse_garbled(cells)
-    cells = cells.drop(index=table.footers)
-    own = cells.reset_index(drop=True)
-    for at in range(own.shape[1]):
-        if own.iloc[:, at].str.fullmatch(r"0|-?[1-9]\d{0,14}").all():
-            own.isetitem(at, own.iloc[:, at].astype(int).to_numpy())
+    if table.cells.attrs["code page"]:
+        refuse_garbled(table.cells)
+    cells = table.cells.drop(index=table.footers)
+    own = cells.reset_index(drop=True).apply(_with_numbers)
     own.attrs = {}
-    return _located(cells, table.rows, Finder(path.absolute().parent)), own
+    return _located(cells, table.rows, finder), own
+
+
+def _with_numbers(texts: pd.Series) -> pd.Series:
+    """Numbers, if the column has nothing else and that changes none, as it would 007 or 1.10."""
+    written = texts[texts != ""]
+    if written.empty or not written.str.fullmatch(r"-?(0|[1-9]\d{0,14})(\.0|\.\d*[1-9])?").all():
+        return texts
+    numbers = pd.to_numeric(texts.mask(texts == ""))
+    is_whole = not written.str.contains(".", regex=False).any()
+    return numbers.astype("Int64") if is_whole and numbers.hasnans else numbers
 
 
 def _located(cells: pd.DataFrame, rows: pd.DataFrame, finder: Finder) -> list[Any]:
@@ -111,9 +123,12 @@ def _located(cells: pd.DataFrame, rows: pd.DataFrame, finder: Finder) -> list[An
 def beside(own: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
     """The user's table and then our columns. One of theirs whose name we use gets a prefix."""
     new = new.drop(columns="path") if "path" in own else new
-    prefixes = {
-        name: "true" if name in ("dr", "dme") and f"true_{name}" not in own else "given"
-        for name in [*new, "warning", "error"]
-    }
-    own = own.rename(columns={name: f"{prefix}_{name}" for name, prefix in prefixes.items()})
+    names, is_answered = {}, any(re.match(PROBABILITY, str(name)) for name in own)
+    for name in own:
+        if name in [*new, "warning", "error"] or re.match(PROBABILITY, str(name)):
+            is_truth = name in ("dr", "dme") and not is_answered and f"true_{name}" not in own
+            names[name] = f"{'true' if is_truth else 'given'}_{name}"
+            while names[name] in own:
+                names[name] = f"given_{names[name]}"
+    own = own.rename(columns=names)
     return pd.concat([own.reset_index(drop=True), new], axis=1).set_axis(own.index)

@@ -192,7 +192,10 @@ def compare(
     Each of `scores`, from `capkit.score`, is given with its 95% interval as "value (low to high)".
     Runs that were scored on different photographs are refused.
     """
+    runs = [runs] if isinstance(runs, Results) else runs
     named = list(runs.items()) if isinstance(runs, Mapping) else [(str(run), run) for run in runs]
+    if not all(isinstance(run, Results) for _, run in named):
+        raise TypeError("compare takes runs. capkit.open_run opens one from its folder.")
     index, rows = [], []
     for name, run in named:
         for wanted in scores:
@@ -215,12 +218,14 @@ def compare(
 
 
 def _refuse_other_photographs(runs: Iterable[Results], split: str) -> None:
-    """Photographs go by their files' names and their grades, since the data may have moved."""
+    """Photographs go by their grades and the ends of their paths, since the data may have moved."""
     found = set()
     for run in runs:
         part = split_of(run.predictions, split)
+        folder = os.path.commonpath(list(part["path"].map(os.path.dirname)))
+        names = [path.removeprefix(folder).replace("\\", "/") for path in part["path"]]
         for task in run.grade_names:
-            rows = zip(map(os.path.basename, part["path"]), answers(part, task)[0], strict=True)
+            rows = zip(names, answers(part, task)[0], strict=True)
             found.add((task, tuple(sorted(rows))))
     if len(found) > len(dict(found)):
         raise ValueError(

@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 
 from capkit.data.cache import Photographs, cached_photographs
-from capkit.data.catalogue import load
+from capkit.data.catalogue import load, name_of
 from capkit.data.dataset import SPLITS, Dataset
 from capkit.data.merging import common_scales
 from capkit.data.readers.tables import FRAME_NAME
@@ -250,7 +250,8 @@ def _parts(label: str, source: Any, loading: Values, folds: int | None) -> list[
             raise ValueError(f"{label} is loaded already, so it takes no keywords.")
         dealt = [Part(label, with_test(source, 0, folds, k), k, folds) for k in range(folds or 0)]
         return dealt or [Part(label, source)]
-    place = "" if isinstance(source, pd.DataFrame) else str(source)
+    place = "" if isinstance(source, pd.DataFrame) else _absolute(source)
+    loading = {k: _absolute(v) if k in ("images", "test") else v for k, v in loading.items()}
     if folds is None:
         return [Part(label, load(source, **loading), source=place, loading=loading)]
     if "test" in loading:
@@ -259,8 +260,14 @@ def _parts(label: str, source: Any, loading: Values, folds: int | None) -> list[
     return [Part(label, load(source, **own), own["fold"], folds, place, own) for own in each]
 
 
+def _absolute(source: Any) -> Any:
+    """So that `rerun` finds the same data from any folder. A data set's name stays as it is."""
+    is_path = isinstance(source, str | Path) and name_of(source) is None
+    return str(Path(source).expanduser().absolute()) if is_path else source
+
+
 def _is_the_same(one: Part, other: Part) -> bool:
-    return one.label == other.label and one.data.table["path"].isin(other.data.table["path"]).any()
+    return one.label == other.label and other.data.table["path"].isin(one.data.table["path"]).all()
 
 
 def _check_external(job: Job) -> None:

@@ -90,5 +90,10 @@ def _described(job: Job, run: Run) -> Record:
         "trained": job.config.recipe,
         "settings": exact_json.dumps(dict(job.arm.chosen)),
         "source": job.part.source,
-        "loading": json.dumps(job.part.loading, default=str),
+        "loading": json.dumps(job.part.loading, default=_for_json),
     }
+
+
+def _for_json(value: object) -> object:
+    is_list = isinstance(value, range | np.ndarray | pd.Index | pd.Series)
+    return np.asarray(value).tolist() if is_list else str(value)

@@ -79,7 +79,7 @@ def fold_scores(data: capkit.Dataset) -> Iterator[dict[str, object]]:
     run = capkit.train("recommended", replace(data, table=table), epochs=1, progress=False)
     order = pd.concat(run.table[run.table["split"] == split] for split in ("train", "validation"))
     features = torch.cat([run.inputs("train"), run.inputs("validation")])[order.index.argsort()]
-    copies = cached_photographs(table["path"], RECOMMENDED["size"], data.crop).groups
+    copies = cached_photographs(table["path"], RECOMMENDED["size"], data.crop).duplicates
     groups = patient_groups(table, copies)
     for repeat, fold in np.ndindex(REPEATS, FOLDS):
         seed = repeat * FOLDS + fold

@@ -89,11 +89,11 @@ class Job:
         table = data.table
         train = table[table["split"] == "train"]
         if self.fold is None:  # training image 118 is a copy of test image 064
-            copies = surveyed(table["path"]).groups
+            copies = surveyed(table["path"]).duplicates
             tested = set(copies[table["split"] == "test"])
             left_out = [group in tested for group in copies[train.index]]
         elif self.arm == QUARTER:
-            left_out = hold_out(train["dr"], surveyed(train["path"]).groups, 0.75, self.seed)
+            left_out = hold_out(train["dr"], surveyed(train["path"]).duplicates, 0.75, self.seed)
         else:
             return data
         return replace(data, table=table.drop(train.index[left_out]).reset_index(drop=True))

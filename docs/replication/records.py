@@ -19,7 +19,7 @@ class Eyes:
 
     def __init__(self, table: pd.DataFrame) -> None:
         self.table = table.set_index(table["path"].map(lambda path: Path(path).stem))
-        self.weights = resamples(patient_groups(table, surveyed(table["path"]).groups))
+        self.weights = resamples(patient_groups(table, surveyed(table["path"]).duplicates))
 
     def rows(self, names: np.ndarray) -> np.ndarray:
         rows = self.table.index.get_indexer(names)

@@ -88,7 +88,7 @@ def test_two_columns_that_could_be_the_grade_are_asked_about(tree, header, candi
     ("header", "row", "keyword"),
     [
         ("image,file,grade", "{name},{other}.jpg,{grade}", "image="),
-        ("image,grade,study_id,patient_key", "{name},{grade},{n},{other}", "patient="),
+        ("image,grade,study_id,chart_no", "{name},{grade},{n},{other}", "patient="),
         ("image,grade,predicted_dme", "{name},{grade},{other}", "dme="),
     ],
 )

@@ -121,7 +121,7 @@ def test_guessed_patients_on_both_sides_of_a_given_split_are_asked_about(photogr
         photograph(f"set/{name}", seed)
     with pytest.raises(ValueError, match="same_patients="):
         capkit.load(tmp_path / "set")
-    assert capkit.load(tmp_path / "set", same_patients=False).table["patient"].nunique() == 8
+    assert capkit.load(tmp_path / "set", same_patients=False).table["namesake"].sum() == 8
 
 
 @pytest.mark.parametrize("header", ["ID", "Name", "Pat_UID", "chart no"])

@@ -116,7 +116,8 @@ def test_a_tables_own_columns_are_never_lost(quick, eyes):
     run = quick(epochs=1)
     frame = eyes.table[["path", "dr"]][::-7].assign(warning="mine", dr_p0=7)
     found = run.predict(frame)
-    assert found.index.equals(frame.index) and found["true_dr"].equals(frame["dr"])
+    assert found.index.equals(frame.index) and found["given_dr"].equals(frame["dr"])
+    assert run.predict(frame[["path", "dr"]])["true_dr"].equals(frame["dr"])
     assert set(found["given_warning"]) == {"mine"} and set(found["given_dr_p0"]) == {7}
     assert found["dr"].tolist() == run.predict(frame["path"])["dr"].tolist()
     odd = frame.rename(columns={"path": "Bild"})

@@ -14,6 +14,7 @@ Named = Mapping[str, str | bool | None]  # for each role: its header, None to lo
 
 _PICTURE = "((fundus|retinal?|eye) )?(image|img|photo|photograph|picture|fundus)s?"
 _OEDEMA = r"\b(dme|dmo|o?edema|maculopathy)\b"
+_ID = "id|uid|key|hash|no|nr|num|number|code|identifier|ref|reference|mrn"
 # Headers that say something about a grade, and are not one.
 _ABOUT = r"\b(date|quality|notes?|comments?|by|name|confidence|age|years?|duration|since)\b"
 # For each role, patterns from the surest to the loosest. The surest that fits proposes a column.
@@ -31,8 +32,8 @@ USUAL = {
     ),
     "dme": (rf"(?!.*{_ABOUT}).*{_OEDEMA}.*|dme(grade|level)",),
     "patient": (
-        "(patient|subject|participant|person|pt) ?(id|no|nr|number|code)?|pid|mrn",
-        "(hospital|nhs|record|case|study) ?(id|no|nr|number)",
+        f"(patient|subject|participant|person|pt|pid|mrn)( ?({_ID}|study id|anon\\w*))*",
+        "(hospital|nhs|(medical )?record|case|study) ?(id|no|nr|number)",
         "patient name",
     ),
     "split": ("(data ?|train test )?(split|set|subset|partition)",),
@@ -46,10 +47,8 @@ _GRADE = (
 _LABEL = "labels?|truth|groundtruth|gt"
 # These may head a grade or anything else, so they cast doubt only on a weak match.
 _PERHAPS = "status|outcome|result|finding|reference|annotation|expert|grader|reader|doctor"
-_SOMEONE = (
-    r"(.* )?(patient\w*|subject|participant|person|pat|pt|case|chart)"
-    r"( ?(id|uid|key|hash|name|no|nr|number|code|identifier))?|(anon\w* |pseudo )?(id|name)"
-)
+_PERSON = r"patient\w*|subject|participant|person|pat|pt|case|chart|record|mrn"
+_SOMEONE = rf"(.* )?({_PERSON})((.* )? ?({_ID}|name)( .*)?)?|(anon\w* |pseudo )?(id|name)"
 PREDICTED = r"\b(pred|preds|predicted|predictions?|model|ai|algorithm|auto|automated|automatic)\b"
 FLAG = "is (train|test)(ing)?"
 

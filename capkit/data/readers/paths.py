@@ -100,19 +100,19 @@ def _as_typed(patient: str, path: str) -> str:
 
 
 def _by_word(paths: list[list[str]]) -> list[str]:
-    """From paths that all have the likes of "patient_10", and none if no patient recurs."""
+    """From paths that all have the likes of "patient_10"."""
     patients, pattern = [], r"\b(?:patient|subject|participant)s? (?:id )?([a-z]* ?\d+)"
     for parts in paths:
         found = re.search(pattern, plain("/".join(parts)))
         if not found:
             return []
         patients.append(found[1])
-    recur = 1 < len(set(patients)) < len(patients)
-    return patients if recur and max(Counter(patients).values()) <= MOST_OF_A_PATIENT else []
+    sizes = Counter(patients)
+    return patients if len(sizes) > 1 and max(sizes.values()) <= MOST_OF_A_PATIENT else []
 
 
 def _by_eyes(paths: list[list[str]]) -> list[str]:
-    """From paths that name an eye, and none unless some patient has both."""
+    """From paths that name an eye: if some patient has both, or each plainly has one."""
     namesakes = Counter(parts[-1] for parts in paths)
     eyes = [_eye(parts, namesakes[parts[-1]]) for parts in paths]
     if sum(eye is not None for eye in eyes) <= len(eyes) / 2:
@@ -123,7 +123,9 @@ def _by_eyes(paths: list[list[str]]) -> list[str]:
         if eye and sizes[eye[1]] > MOST_OF_A_PATIENT:  # a year or a site, as in 2024_OD_17
             patients[at] = f"{eye[1]} {eye[2]}".strip()
     sides = {(who, EYES[eye[0]]) for who, eye in zip(patients, eyes, strict=True) if eye and who}
-    return patients if len(sides) > len(dict(sides)) else []
+    plainly = {eye[1] for eye in eyes if eye and eye[0] not in BY_CHANCE}
+    has_both, each_has_one = len(sides) > len(dict(sides)), len(plainly - {""}) == len(paths)
+    return patients if has_both or each_has_one else []
 
 
 def _eye(parts: list[str], namesakes: int) -> tuple[str, str, str] | None:

@@ -45,8 +45,8 @@ def read_cells(
     found = {}
     for key, rows in readings.items():
         fitting = [n for n in list(rows)[:DEEPEST_HEADER] if not lacking(rows[n], named, required)]
-        if fitting:  # a title above the header has fewer cells
-            top = max(fitting, key=lambda number: sum(map(bool, rows[number])))
+        if fitting:
+            top = max(fitting, key=lambda number: _as_a_header(rows[number]))
             source = f"{path}, sheet {key}" if is_workbook and len(readings) > 1 else str(path)
             found[key] = _frame(source, rows, top)
     if found and not is_workbook:  # the right separator gives the most columns
@@ -62,6 +62,12 @@ def read_cells(
     for frame in found.values():
         frame.attrs["code page"] = code_page
     return found
+
+
+def _as_a_header(cells: list[str]) -> tuple[bool, int]:
+    """A header names no picture, and has more cells than a title. pandas leaves its first blank."""
+    names_a_picture = any(cell.lower().endswith(PICTURES) for cell in cells)
+    return not names_a_picture, 1 + sum(map(bool, cells[1:]))
 
 
 def csv_readings(path: Path) -> tuple[dict[str, Rows], str, bool]:

@@ -47,7 +47,7 @@ def cohort(name: str) -> Cohort:
     tested = pd.concat([one.table.query("split == 'test'")["path"] for one in protocols])
     data = protocols[-1]
     table = data.table[~data.table["path"].isin(tested)].reset_index(drop=True)
-    groups = patient_groups(table, surveyed(table["path"]).groups)
+    groups = patient_groups(table, surveyed(table["path"]).duplicates)
     return Cohort(capkit.Dataset(name, table, data.grade_names), groups)
 
 
