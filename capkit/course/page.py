@@ -19,7 +19,7 @@ from capkit.zoo.recipes import PRESETS
 def begin(data: str, preset: str, seed: int, *, harder: bool = False, **switches: bool) -> Dataset:
     """Check and echo a lesson's DATA, PRESET, SEED and switches, and return its `Dataset`.
 
-    With `harder`, simulated eyes have subtle lesions, on which a model errs about as much as on
+    With `harder`, simulated images have subtle lesions, on which a model errs about as much as on
     real ones: 600 to train on and 1,000 to test on, or 200 and 100 at the preset "smoke". They
     are the same for every seed. Other data are not affected.
     """
@@ -39,10 +39,10 @@ def begin(data: str, preset: str, seed: int, *, harder: bool = False, **switches
     echoed = {"DATA": data, "PRESET": preset, "SEED": seed} | switches
     print(", ".join(f"{name}={value!r}" for name, value in echoed.items()))
     if data == "auto" and loaded.name == "simulated":
-        print("IDRiD is not in $CAPKIT_DATA/idrid, so this lesson uses simulated eyes.")
+        print("IDRiD is not in $CAPKIT_DATA/idrid, so this lesson uses simulated images.")
     if harder and data in ("auto", "simulated") and loaded.name == "simulated":
         loaded = load("simulated", **(FEW_HARDER if preset == "smoke" else HARDER))
-        print("These are the harder eyes, whose lesions are subtle.")
+        print("These simulated images have subtle lesions, so that a model makes mistakes on them.")
     print(loaded)
     return loaded
 

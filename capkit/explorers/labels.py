@@ -61,7 +61,7 @@ def soft_label_head(data: Dataset, *, preset: str = "laptop", seed: int = 0) -> 
 
     figure, (target, matrix, costs, qwks) = panels(2, 2, width=4.3, height=3.0)
     _label_frame(target, size, f"The soft label of grade {numbers[size // 2]}")
-    label(matrix, "The retrained head, on validation eyes", "predicted grade", "true grade")
+    label(matrix, "The retrained head, on validation images", "predicted grade", "true grade")
     for side in (target.xaxis, matrix.xaxis, matrix.yaxis):
         name_ticks(side, numbers)
     matrix.set(xlim=(-0.5, size - 0.5), ylim=(size - 0.5, -0.5 - size / 4))  # room for a caption

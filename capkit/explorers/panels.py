@@ -26,15 +26,15 @@ def draw_plane(axis: Axes, plane: Plane, view: np.ndarray) -> None:
         sharpened = (4 * plane.logits(grid.flip(1))).softmax(1).numpy()  # so that borders show
         tints = (0.86 + 0.14 * sharpened @ colours[:, :3]).reshape(80, 80, 3)
         axis.imshow(tints, extent=(left, right, bottom, top), interpolation="bilinear")
-    for mass, contour in zip(MASSES, plane.contours(), strict=False):
+    notes = []
+    for contour in plane.contours():
         axis.plot(*contour.T, color="#555555", lw=0.9, zorder=1)
-        if mass == MASSES[1]:
-            x, y = contour[contour[:, 1].argmin()]
-            axis.text(x, y, f"{mass:.0%} of the prior", ha="center", va="top", clip_on=True)
+        notes = [f"lines: {', '.join(f'{mass:.0%}' for mass in MASSES)} of the prior"]
     for grade, outline in plane.clouds().items():
         axis.plot(*outline.T, color=colours[grade], lw=1.2, ls="--")
-    if plane.clouds():
-        axis.text(0.03, 0.97, "dashed: one image's cloud", va="top", transform=axis.transAxes)
+    notes += ["dashed: one image's posterior"] if plane.clouds() else []
+    corner: dict[str, Any] = {"va": "top", "size": 8, "transform": axis.transAxes}
+    axis.text(0.02, 0.98, "\n".join(notes), bbox={"fc": "white", "lw": 0, "pad": 1}, **corner)
     numbers, centres = own_numbers(plane.eyes.names), plane.centres()
     for grade, centre in centres.items():
         axis.plot(*plane.latents[grades == grade].T, "o", color=colours[grade], ms=4.4, mew=0)

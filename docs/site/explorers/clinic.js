@@ -27,7 +27,7 @@ scenes.mistakes = ({ rows, names, split, lesions, photographs_a_cell }) => {
     const answer = `${percent(row.probabilities[predicted])} for grade ${predicted}`;
     chances.draw([bars(row.probabilities, 0.8, (_, grade) => gradeColour(grade))], answer);
   }
-  const note = `No model runs in this page. It reads the answers that capkit recorded for ${rows.length} simulated eyes with
+  const note = `No model runs in this page. It reads the answers that capkit recorded for ${rows.length} simulated images with
     the settings of lesson 10, and has small pictures of up to ${photographs_a_cell} in each cell, the most confident first.`;
   return { panels: [matrix, photograph, evidence, chances], draw, note, key: Object.entries(lesions ?? {}) };
 };

@@ -39,7 +39,7 @@ scenes.soft_label_head = ({ rows, widths }) => {
   const size = rows[0].confusion.length;
   const middle = Math.floor(size / 2);
   const label = panel(`The soft label of grade ${middle}`, { x: namedAxis("grade", d3.range(size), 0.6), y: targetAxis });
-  const matrix = panel("The retrained head, on validation eyes", confusionAxes(size));
+  const matrix = panel("The retrained head, on validation images", confusionAxes(size));
   const axes = { x: namedAxis("σr, above the grade", widths), y: namedAxis("σℓ, below the grade", widths) };
   const scores = (name) => widths.map((left) => widths.map((right) => heads.get(left).get(right)[name]));
   const maps = [
