@@ -83,6 +83,10 @@ def test_links_within_the_project_lead_somewhere(page):
             headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
             slugs = [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
             assert anchor in slugs, link
+        if anchor.startswith("figure-"):
+            assert f"**Figure {anchor.removeprefix('figure-')}.**" in target.read_text("utf-8"), (
+                link
+            )
 
 
 def test_the_readmes_five_lines_train_the_kit():
