@@ -63,7 +63,7 @@ class Map:
         words = f"PCA, with {self.explained:.0%} of the variance" if view == "pca" else "t-SNE"
         words += "\nsmall dots: training images" if small.any() else ""
         if prior and view == "pca" and self.prior is not None:
-            axis.plot(*self.prior.T, "+", color=SERIES[1], alpha=0.5, ms=4)
+            axis.plot(*self.prior.T, "+", color=SERIES[1], alpha=0.3, ms=3, mew=0.7)
             words += "\ncrosses: draws from the prior"
         label(axis, self.title, words, xticks=[], yticks=[], aspect="equal", adjustable="datalim")
         below = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.18), "ncols": 2, "fontsize": 9}
