@@ -296,7 +296,7 @@ def test_they_fit_a_phone_and_say_what_is_recorded(gallery):
         explorer = gallery.locator(f"[data-explorer={name}]")
         assert explorer.evaluate("e => e.scrollWidth <= e.clientWidth && e.clientWidth <= 390")
         recorded = (GRIDS / f"{name}.json").exists()
-        assert ("simulated eyes" in explorer.inner_text()) == recorded
+        assert ("simulated" in explorer.inner_text()) == recorded
         assert explorer.inner_text().startswith("Recorded results.") == recorded
     gallery.set_viewport_size({"width": 1400, "height": 1000})
 

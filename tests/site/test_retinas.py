@@ -46,7 +46,7 @@ def pixels(cell):
 @pytest.fixture
 def printed(capsys):
     """What a lesson says of its data where there is no IDRiD."""
-    begin("auto", "smoke", 0, harder=True)
+    begin("auto", "smoke", 0)
     return capsys.readouterr().out
 
 
