@@ -22,7 +22,7 @@ SIGNS = {
 }
 MILD = "Grade 1 is left out, because its few tiny dots would be hard to see."
 REAL = f"""These real retinas and their grades are from the Indian Diabetic Retinopathy Image
-Dataset, {SOURCE}. The photographs were cropped and reduced."""
+Dataset, {SOURCE}. The photographs were cropped and reduced. Select one to enlarge it."""
 SIMULATED = "These retinas are simulated: capkit painted them."
 
 
@@ -51,7 +51,7 @@ def _retinas(source: Path) -> str:
         picture = f"![A {kind} retina of grade {grade}. {signs}]({file})"
         label = f"Grade {grade}, {name}" + (" (simulated)" if kind == "simulated" else "")
         blocks += ["<div>", picture, f"**{label}.** {signs}", "</div>"]
-    note = f'<p class="aside credit">{credit} {MILD} Select a picture to enlarge it.</p>'
+    note = f'<p class="aside credit">{credit} {MILD}</p>'
     return "\n\n".join([*blocks, "</div>", note])
 
 
