@@ -147,7 +147,9 @@ def screening(found: Screening) -> Explorer:
 
     # A confident model's useful thresholds are tiny, so the slider is logarithmic.
     start = max(found.threshold, 1e-12)
-    ends = {"min": min(-3, math.floor(math.log10(start))), "max": 0, "step": 0.02}
+    # The browser moves it to the nearest step above its lowest value, so the start must be on one.
+    lowest = math.log10(start) - max(0, math.ceil(3 + math.log10(start)))
+    ends = {"min": lowest, "max": 0, "step": 0.02}
     threshold = ipywidgets.FloatLogSlider(start, description="threshold", **ends)
     low, high = min(0.01, found.prevalence), max(0.7, found.prevalence)
     prevalence = slider("prevalence", found.prevalence, low, high, step=0.01)
