@@ -182,7 +182,7 @@ def course(here=""):
         "06": (494, 121, 114, 100, PURPLE, "CAP-WAE", "build and train\nthe full model"),
         "04": (164, 322, 196, 72, GREEN, "DAW", "easy images first"),
         "07": (412, 322, 196, 72, GREEN, "DETACH", "two diseases, two encoders"),
-        "08": (650, 48, 136, 52, BLUE, "Long runs", "train every layer"),
+        "08": (650, 48, 136, 52, BLUE, "A full run", "train every layer"),
         "09": (650, 125, 136, 52, BLUE, "The claims", "do the gains hold?"),
         "10": (650, 202, 136, 52, BLUE, "Your images", "train your model"),
         "11": (650, 279, 136, 52, BLUE, "A new clinic", "adapt and screen"),

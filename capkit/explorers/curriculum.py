@@ -19,7 +19,7 @@ from capkit.plots.style import GREY, SERIES, key, label, panels
 LR = 0.003  # as in lesson 04, whose head has no penalty and so can memorise
 FALL = round(0.8 * EPOCHS)  # the paper's γ falls for four fifths of its run
 MAP_GAMMAS, MAP_SHARES = (0, 0.25, 0.5, 0.75, 1), (0, 0.1, 0.2, 0.3, 0.4, 0.5)
-EXAMPLES = {"easy, p_t = 0.9": 0.9, "doubtful, p_t = 0.3": 0.3, "hard, p_t = 0.02": 0.02}
+EXAMPLES = {"easy, pₜ = 0.9": 0.9, "doubtful, pₜ = 0.3": 0.3, "hard, pₜ = 0.02": 0.02}
 
 
 def daw_head_numbers(
@@ -47,9 +47,9 @@ def daw_head_numbers(
 def daw() -> Explorer:
     """Explore DAW's weight, loss and gradient under γ, beside cross-entropy, focal loss and GCE."""
     figure, axes = panels(3, width=3.2, height=3.2)
-    titles = ("weight on −log p_t", "loss", "pull on the true grade's logit")
+    titles = ("weight on −log pₜ", "loss", "pull on the true grade's logit")
     for axis, title, top in zip(axes, titles, (1.05, 4, 1.25), strict=True):
-        label(axis, x="p_t, the true grade's probability", y=title, xlim=(0, 1), ylim=(0, top))
+        label(axis, x="pₜ, the true grade's probability", y=title, xlim=(0, 1), ylim=(0, top))
 
     p = torch.linspace(0.002, 0.998, 200)
     logits, grades = torch.stack([p, 1 - p], dim=1).log(), torch.zeros(len(p), dtype=torch.long)
@@ -76,7 +76,7 @@ def schedule() -> Explorer:
     figure, (gamma_axis, weight_axis) = panels(2, width=4.3, height=3.2)
     limits = {"xlim": (0, 500), "ylim": (-0.03, 1.03)}
     label(gamma_axis, "The schedule", "epoch", "γ", **limits)
-    label(weight_axis, "An image's weight", "epoch", "p_t to the power γ", **limits)
+    label(weight_axis, "An image's weight", "epoch", "pₜ to the power γ", **limits)
     key(figure, list(EXAMPLES), SERIES)
 
     def draw(start: float, end: float, epochs: int) -> None:

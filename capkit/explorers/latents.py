@@ -128,7 +128,7 @@ def maoc(names: Sequence[str] = DR_GRADES) -> Explorer:
         axis.add_collection(LineCollection(rays, colors=colours, linewidths=2))
         axis.scatter(z[..., 0], z[..., 1], s=12, color=colours[grades], linewidths=0)
 
-    for axis, title in ((before, "Before"), (after, f"After {STEPS} steps down Eq. 12")):
+    for axis, title in ((before, "Before"), (after, f"After {STEPS} steps of gradient descent")):
         label(axis, title, "z 1", "z 2", xlim=(-0.72, 0.72), ylim=(-0.68, 0.76), aspect="equal")
     scatter(before, start)
 

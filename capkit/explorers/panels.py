@@ -26,15 +26,10 @@ def draw_plane(axis: Axes, plane: Plane, view: np.ndarray) -> None:
         sharpened = (4 * plane.logits(grid.flip(1))).softmax(1).numpy()  # so that borders show
         tints = (0.86 + 0.14 * sharpened @ colours[:, :3]).reshape(80, 80, 3)
         axis.imshow(tints, extent=(left, right, bottom, top), interpolation="bilinear")
-    notes = []
     for contour in plane.contours():
         axis.plot(*contour.T, color="#555555", lw=0.9, zorder=1)
-        notes = [f"lines: {', '.join(f'{mass:.0%}' for mass in MASSES)} of the prior"]
     for grade, outline in plane.clouds().items():
         axis.plot(*outline.T, color=colours[grade], lw=1.2, ls="--")
-    notes += ["dashed: one image's posterior"] if plane.clouds() else []
-    corner: dict[str, Any] = {"va": "top", "size": 8, "transform": axis.transAxes}
-    axis.text(0.02, 0.98, "\n".join(notes), bbox={"fc": "white", "lw": 0, "pad": 1}, **corner)
     numbers, centres = own_numbers(plane.eyes.names), plane.centres()
     for grade, centre in centres.items():
         axis.plot(*plane.latents[grades == grade].T, "o", color=colours[grade], ms=4.4, mew=0)
@@ -51,12 +46,16 @@ class Planes(dict[str, Plane]):
 
     def figure(self) -> Figure:
         side = min(3.9, 9.3 / len(self))
-        figure, axes = panels(len(self), width=side, height=side + 1)
+        figure, axes = panels(len(self), width=side, height=side + 1.3)
         reach = max(plane.view()[2] for plane in self.values())
         for axis, (title, plane) in zip(axes, self.items(), strict=True):
             draw_plane(axis, plane, np.array([*plane.view()[:2], reach]))
-            share = plane.readings()["explained"]
-            label(axis, title, f"{share:.0%} of the variance is between grades")
+            notes = [f"{plane.readings()['explained']:.0%} of the variance is between grades"]
+            if len(plane.contours()):
+                notes.append(f"lines: {', '.join(f'{mass:.0%}' for mass in MASSES)} of the prior")
+            if plane.clouds():
+                notes.append("dashed: one image's posterior")
+            label(axis, title, "\n".join(notes))
         grade_key(figure, plane.eyes.names)
         return figure
 

@@ -8,9 +8,9 @@ scenes.daw = () => {
   const gce = loss((p) => (1 - p ** 0.7) / 0.7, (p) => p ** 0.7 * (1 - p));
 
   const ps = linspace(0.002, 0.998, 200);
-  const x = axis("p_t, the true grade's probability", [0, 1]);
+  const x = axis("pₜ, the true grade's probability", [0, 1]);
   const panels = [
-    ["Weight", "weight on −log p_t", 1.05],
+    ["Weight", "weight on −log pₜ", 1.05],
     ["Loss", "loss", 4],
     ["Pull", "pull on the true grade's logit", 1.25],
   ].map(([title, label, top], i) =>
@@ -35,7 +35,7 @@ scenes.daw = () => {
 scenes.schedule = ({ examples }) => {
   const x = axis("epoch", [0, 500]);
   const schedule = panel("The schedule", { x, y: axis("γ", [-0.03, 1.03]) });
-  const weights = panel("An image's weight", { x, y: axis("p_t to the power γ", [-0.03, 1.03]) });
+  const weights = panel("An image's weight", { x, y: axis("pₜ to the power γ", [-0.03, 1.03]) });
   const [all, colours] = [d3.range(501), [BLUE, ORANGE, GREEN]];
 
   function draw({ start, end, epochs }) {

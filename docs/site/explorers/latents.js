@@ -126,7 +126,7 @@ scenes.maoc = ({ names, clusters, steps, rate }) => {
     groups.map((points, g) => [line([[0, 0], meanOf(points)], gradeColour(g)), Plot.dot(points, { r: 2.2, fill: gradeColour(g) })]);
   const frame = { x: axis("z 1", [-0.72, 0.72]), y: axis("z 2", [-0.68, 0.76]), height: 306 }; // a square
   const before = panel("Before", frame, scatter(clusters));
-  const after = panel(`After ${steps} steps down Eq. 12`, frame);
+  const after = panel(`After ${steps} steps of gradient descent`, frame);
 
   function draw({ margin, compactness_weight }) {
     const moved = descend(margin, compactness_weight);
