@@ -55,7 +55,8 @@ def checked(
         if blank.any():
             what = "ungraded" if task == "dr" else "without a DME grade (dme=False keeps them)"
             names = rows.loc[blank.to_numpy(), "image"]
-            manifest.notes.append(f"Rows left out as {what}: {len(names)} ({some_of(names)}).")
+            which = some_of([repr(name) for name in names])
+            manifest.notes.append(f"Rows left out as {what}: {len(names)}, for {which}.")
         rows = rows[~blank.to_numpy()]
 
     numbers = {task: own_numbers(scale.names) for task, scale in scales.items()}
