@@ -9,8 +9,8 @@ import pandas as pd
 from protocol import EXPERIMENTS, Job, idrid, jobs, other_clinic
 
 from capkit.data.cache import surveyed
-from capkit.data.scales import DR_GRADES, MERGES, SEVEN_GRADES
 from capkit.data.groups import patient_groups
+from capkit.data.scales import DR_GRADES, MERGES, SEVEN_GRADES
 from capkit.evaluation.bootstrap import resamples
 
 
