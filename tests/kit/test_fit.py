@@ -16,7 +16,7 @@ from torch import nn
 from torch.utils.data import DataLoader, StackDataset
 
 import capkit
-from capkit.loop import quadratic_kappa
+from capkit.qwk import quadratic_kappa
 
 DIGITS = load_digits(n_class=5)
 X, Y = torch.tensor(DIGITS.data / 16), torch.tensor(DIGITS.target)  # float64, as NumPy gives
@@ -116,7 +116,8 @@ def test_validation_chooses_the_epoch_unless_the_last_is_asked_for(keep):
 def test_quadratic_kappa_is_scikit_learns(seed):
     truth, said = np.random.default_rng(seed).integers(6, size=(2, 40))
     expected = cohen_kappa_score(truth, said, labels=range(6), weights="quadratic")
-    assert quadratic_kappa(torch.tensor(truth), torch.tensor(said)) == pytest.approx(expected)
+    tensors = map(torch.tensor, (1.0 * truth, 1.0 * said, np.ones(40)))
+    assert quadratic_kappa(*tensors) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("adaptive", [True, False])
