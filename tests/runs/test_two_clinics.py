@@ -131,16 +131,8 @@ def test_a_row_is_rerun_on_its_own_data_from_any_folder(home, tmp_path, monkeypa
 
 def test_the_command_line_takes_the_answer_that_it_asks_for(home, tmp_path):
     clinic(tmp_path, 1)
-    words = [
-        "study",
-        "ce",
-        "--data",
-        home[0] / "grades.csv",
-        "--external",
-        tmp_path / "grades.csv",
-        "--seeds",
-        1,
-    ]
+    words = ["study", "ce", "--data", home[0] / "grades.csv", "--seeds", 1]
+    words += ["--external", tmp_path / "grades.csv"]
     words += ["--preset", "smoke", "--set", "epochs=1", "size=32", "--out", tmp_path / "study"]
     assert CliRunner().invoke(app, list(map(str, words))).exit_code == 1
     answered = CliRunner().invoke(app, [*map(str, words), "--load", "same_patients=false"])
