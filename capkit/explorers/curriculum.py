@@ -109,7 +109,7 @@ def daw_head(data: Dataset, *, preset: str = "laptop", seed: int = 0) -> Explore
     values = {g: {y: retrain(g, g, y)["qwk"][-1] for y in MAP_SHARES} for g in MAP_GAMMAS}
     mark = draw_map(last, pd.DataFrame(values), ".0%")
     label(last, "Last QWK if γ never changes", "γ (0 is cross-entropy)", "wrong labels")
-    names = ["DAW", "cross-entropy", "right labels", "wrong labels"]
+    names = ["DAW", "cross-entropy", "correct labels", "wrong labels"]
     key(figure, names, [SERIES[0], GREY, SERIES[2], SERIES[1]], linewidth=2)
 
     def draw(start: float, end: float, wrong: float) -> None:

@@ -124,7 +124,7 @@ def train(
         How long "plateau" waits, as a share of the run. It waits 7 epochs at least.
     keep : {"best", "last"}
         The epoch whose weights are kept and scored: that of the best validation QWK, or the last.
-        A curriculum is judged at its end, so under DAW the default is "last".
+        Under DAW the default is "last", so that the curriculum can finish.
     validation_fraction : float
         The share of the training split that is held out, unless the data have their own.
     device : {"auto", "cpu", "cuda", "mps"}

@@ -73,7 +73,7 @@ scenes.daw_head = ({ rows, gammas, shares }) => {
     );
     last.draw(markOnMap([placeAmong(gammas, start), placeAmong(gammas, end)], placeAmong(shares, wrong)));
   }
-  const key = [["DAW", BLUE], ["cross-entropy", GREY], ["right labels", GREEN], ["wrong labels", ORANGE]];
+  const key = [["DAW", BLUE], ["cross-entropy", GREY], ["correct labels", GREEN], ["wrong labels", ORANGE]];
   const note = `In the notebook, each move trains a head. This page replays ${rows.length} that capkit trained on simulated
     eyes with the settings of lesson 04, so γ stops at fewer values.`;
   return { panels: [scores, weights, last], draw, key, note };
