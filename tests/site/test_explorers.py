@@ -130,10 +130,8 @@ def value_of(widget, text):
     if hasattr(widget, "options"):
         return text
     if hasattr(widget, "base"):
-        stops = [
-            widget.value,
-            *widget.base ** np.arange(widget.min, widget.max + 1e-9, widget.step),
-        ]
+        powers = np.append(np.arange(widget.min, widget.max, widget.step), widget.max)
+        stops = [widget.value, *widget.base**powers]
         return float(next(stop for stop in stops if f"{stop:.3g}" == text))
     return type(widget.value)(text)
 

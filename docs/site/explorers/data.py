@@ -143,8 +143,8 @@ def controls_of(widgets: dict[str, Any]) -> dict[str, Data]:
             options = {option: option for option in widget.options}
             controls[name] = menu(widget.description, options, widget.value)
             continue
-        count = round((widget.max - widget.min) / widget.step) + 1
-        values = np.linspace(widget.min, widget.max, count).round(9) + 0.0  # which is never −0
+        steps = np.arange(widget.min, widget.max - 1e-9, widget.step)  # the last may be short
+        values = np.append(steps, widget.max).round(9) + 0.0  # which is never −0
         if isinstance(widget, ipywidgets.FloatLogSlider):
             values = widget.base**values
         controls[name] = control(widget.description, values.tolist(), widget.value)
@@ -152,7 +152,7 @@ def controls_of(widgets: dict[str, Any]) -> dict[str, Data]:
 
 
 def control(label: str, values: list[float], start: float) -> Data:
-    values = sorted({*values, start})
+    values = sorted([start, *(each for each in values if not np.isclose(each, start, atol=0))])
     texts = [f"{value:.3g}" for value in values]
     return {"label": label, "values": values, "texts": texts, "start": values.index(start)}
 
