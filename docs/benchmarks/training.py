@@ -1,7 +1,7 @@
 """One network trained four ways: python docs/benchmarks/training.py FOLDER [RECIPE …]
 
-FOLDER holds full-size JPEGs, which are repeated to make up the number. Each way runs in its own
-process, with the same network, size, batch and images. Its time begins after the imports.
+FOLDER holds two or more full-size JPEGs, which are repeated to make up the number. Each way runs in
+its own process, with the same network, size, batch and images. Its time begins after the imports.
 """
 
 import argparse
@@ -13,7 +13,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from itertools import cycle
 from pathlib import Path
 
 import pandas as pd
@@ -69,7 +68,13 @@ class Files(torch.utils.data.Dataset):
 def network(recipe):
     config = configure(recipe, given.preset)
     counts = {"dr": [1] * 5} | ({"dme": [1] * 3} if config.settings.task == "both" else {})
-    return untrained_method(config, counts).to(device), config.settings
+    method, settings = untrained_method(config, counts).to(device), config.settings
+    # As in the last epoch, so that CAP-WAE has a prior to compute MMD against.
+    latents = {
+        "latent": torch.randn(64, config.method_settings.get("latent_dim", 1), device=device)
+    }
+    method.start_epoch(settings.epochs - 1, lambda: latents)
+    return method, settings
 
 
 def script(recipe, paths, tuned):
@@ -148,8 +153,9 @@ def compare(scratch):
         (scratch / name).mkdir()
     sources = find_photographs(given.folder)
     small = [Image.open(path).resize((336, 224)) for path in sources]
-    # capkit also validates, on the 15% that it would hold out.
-    for number, at in zip(range(round(given.images / 0.85)), cycle(range(len(sources)))):
+    # capkit also validates, on the 15% that it would hold out. Those may not be copies of the rest.
+    for number in range(round(given.images / 0.85)):
+        at = number % (len(sources) - 1) if number < given.images else -1
         shutil.copyfile(sources[at], scratch / "full" / f"{number:05d}.jpg")
         small[at].save(scratch / "small" / f"{number:05d}.jpg", quality=95)
     print(f"{device.type}, {precision}, {os.cpu_count()} cores; images a second")
