@@ -73,12 +73,11 @@ def write_insides(arms: Arms, folder: Path) -> None:
     """Lesson 08's tables, of the run of CAP-WAE's own network that is nearest to the paper's."""
     for experiment in ("paper", "vgg16"):
         for record in arms.get((experiment, "cap-wae"), ()):
-            history, sides = record.history, ("loc", "shape", "left", "right")
+            history = record.history
             tables = {
                 "about": about(record),
                 "history": history.loc[:, ~history.columns.str.match("train_|val_dr_qwk|seconds")],
                 "latents": latents(record),
-                "prior": pd.DataFrame({name: record.arrays[f"prior/{name}"] for name in sides}),
                 "confusions": confusions(record),
             }
             for name, table in tables.items():

@@ -23,7 +23,6 @@ import capkit
 HERE = Path(__file__).parent
 HEADLINE = SCORES[:4]
 POWER = 0.8
-THIRDS = ("hardest", "middle", "easiest")
 TRENDS = (  # Fig. 3b: the words, the arm to compare with, where, and the sign that favours it
     ("CANet improves at home", "", "home", 1),
     ("CANet worsens in another clinic", "", "away", -1),
@@ -163,24 +162,6 @@ def difficulty(arms: Arms) -> Iterator[dict]:
             yield {"task": task, "p_t": low + 0.025, "share": share}
 
 
-def order(arms: Arms) -> Iterator[dict]:
-    """When `daw` and `ce` learn their training images, in the first fold.
-
-    `joint` sorts the images into thirds, so that neither arm is measured by its own ranking.
-    """
-    first = {arm: records[0] for (name, arm), records in arms.items() if name == "short"}
-    if not {"joint", "daw", "ce"} <= first.keys():
-        return
-    thirds = pd.qcut(first["joint"].p_t("dr", 0).rank(method="first"), 3, THIRDS)
-    for arm in ("ce", "daw"):
-        for epoch in first[arm].history["epoch"]:
-            truth, p, _ = first[arm].answers("train", "dr", epoch)
-            right = pd.Series(p.argmax(1) == truth, first[arm].rows("train"))
-            for third, group in right.groupby(thirds, observed=True):
-                row = {"arm": arm, "epoch": epoch, "third": third}
-                yield row | {"eyes": len(group), "right": group.mean()}
-
-
 def answers(arms: Arms) -> Iterator[dict]:
     """How many images have each true grade and pair of answers, for lesson 09's bootstrap."""
     grades = {}
@@ -204,7 +185,7 @@ def main() -> None:
         parser.error(f"{given.records} has no arm with all of its runs: run train.py first.")
     given.tables.mkdir(parents=True, exist_ok=True)
     tables = {}
-    for rows in (runs, claims, ablation, curves, difficulty, order, answers):
+    for rows in (runs, claims, ablation, curves, difficulty, answers):
         tables[rows] = pd.DataFrame(rows(arms)).round(4)
         if len(tables[rows]):
             tables[rows].to_csv(given.tables / f"trained-{rows.__name__}.csv", index=False)
