@@ -66,7 +66,8 @@ def test_it_is_committed_executed_on_simulated_eyes_and_fit_for_github(lesson):
     code = [cell for cell in notebook.cells if cell.cell_type == "code"]
     assert lesson.stat().st_size < 1_500_000 and "jupyter.widget" not in json.dumps(notebook)
     assert [cell.execution_count for cell in code] == list(range(1, len(code) + 1))
-    assert re.search(r"^simulated: \d+ train", printed(lesson), re.MULTILINE)
+    if any(re.search(r"\bdata = begin\(|\bdata\.table", cell.source) for cell in code):
+        assert re.search(r"^simulated: \d+ train", printed(lesson), re.MULTILINE)
     assert not tagged("injected-parameters", notebook)
     assert len(tagged("exercise", notebook)) == len(tagged("solution", notebook))
     assert "assert " in code[-1].source
