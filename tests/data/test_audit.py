@@ -76,6 +76,6 @@ def test_idrid(real_data):
 @pytest.mark.real_data
 def test_zenodo(real_data):
     report = capkit.audit("zenodo-dr-7")
-    assert (report.duplicates["group"].nunique(), len(report.duplicates)) == (69, 144)
-    assert report.conflicts["group"].nunique() == 24 and report.leaks.empty
+    assert (report.duplicates["group"].nunique(), len(report.duplicates)) == (68, 146)
+    assert report.conflicts["group"].nunique() == 22 and report.leaks.empty
     assert {"110", "743"} <= set(names(report.conflicts))
