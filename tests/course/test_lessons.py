@@ -124,7 +124,7 @@ def test_the_first_lesson_clears_its_floor_on_idrid_and_an_untrained_model_does_
     ("lesson", "file", "right", "wrong"),
     [
         ("03", "objectives/soft_labels.py", "gap < 0, left, right", "gap < 0, right, left"),
-        ("04", "objectives/daw.py", "gamma * log_p).detach()", "gamma * log_p)"),
+        ("04", "objectives/daw.py", ").detach() * log_p", ") * log_p"),
         ("07", "detach.py", "else f.detach()", "else f"),
         (
             "04",
