@@ -173,6 +173,7 @@ def predict(
     """Grade photographs. The exit status is 1 if any could not be read; the rest are graded."""
     from capkit.data.photographs import find_photographs
     from capkit.data.readers.workbooks import WORKBOOKS
+    from capkit.runs.pictures import PROBABILITY
     from capkit.utils.spreadsheets import write_csv
 
     with _one_message():
@@ -183,11 +184,12 @@ def predict(
             advice = "." if replace else ", or pass --replace."
             raise FileExistsError(f"{out} exists, and may hold your work. Choose another{advice}")
         out.parent.mkdir(parents=True, exist_ok=True)
-        # One absent file among several gets its row, like any other that cannot be read.
-        several = [one for p in images for one in (find_photographs(p) if p.is_dir() else [p])]
-        table = model.predict(several if len(images) > 1 else images[0], column=column)
+        given: Path | list[Path] = images[0]
+        if len(images) > 1:  # an absent file then gets its row, like any that cannot be read
+            given = [one for p in images for one in (find_photographs(p) if p.is_dir() else [p])]
+        table = model.predict(given, column=column)
         table = table.assign(**{name: table.get(name, "") for name in ("warning", "error")})
-        digits = dict.fromkeys(table.filter(regex=r"^(dr|dme)_p-?\d+$"), 6)
+        digits = dict.fromkeys(table.filter(regex=PROBABILITY), 6)
         with replacing(out) as draft:
             write_csv(table.round(digits), draft)
     graded, marked = table[next(iter(model.grade_names))].count(), (table["warning"] != "").sum()

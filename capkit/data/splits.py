@@ -1,7 +1,7 @@
 """Which photographs train, validate and test.
 
 A split that capkit makes is seeded and stratified, and keeps each group together: a patient's
-photographs, and all copies of them. In any other split, `gives_way` finds the rows that leak.
+photographs, and their duplicates. In any split, `gives_way` finds the rows that still leak.
 """
 
 from dataclasses import replace

@@ -12,7 +12,7 @@ import torch
 
 from capkit import Run
 from capkit.checks import as_tasks
-from capkit.data.scales import own_numbers
+from capkit.data.scales import to_places
 
 
 @dataclass
@@ -29,7 +29,7 @@ class Subject:
 def of_run(run: Run, paths: list[str]) -> Subject:
     table = run.table.drop_duplicates("path").set_index("path").loc[paths]
     for task, names in run.grade_names.items():
-        table[task] = pd.Index(own_numbers(names)).get_indexer(table[task])
+        table[task] = to_places(table[task], names)
     folder = os.path.commonpath(paths)
     table.index = pd.Index([os.path.relpath(path, folder) for path in paths])
 

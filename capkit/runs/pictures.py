@@ -21,7 +21,7 @@ from capkit.data.readers.tables import read_frame, refuse_garbled, table_of
 from capkit.data.readers.text import column_texts
 from capkit.data.readers.user_data import frame_finder
 
-PROBABILITY = r"(dr|dme)_p-?\d+$"
+PROBABILITY = r"^(dr|dme)_p-?\d+$"
 Bytes = bytes | bytearray | memoryview
 Picture = str | Path | Bytes | BinaryIO | Image.Image | np.ndarray | Tensor
 Images: TypeAlias = Picture | Iterable[Picture] | pd.DataFrame | Dataset
